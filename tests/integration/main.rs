@@ -1,0 +1,3 @@
+//! Black-box tests: the real binary before real servers, with a plain Redis as the oracle.
+
+mod support;

@@ -1,0 +1,38 @@
+//! Seeded randomness. The generator is spelled out so that a seed means the same after any upgrade.
+
+use std::ops::Range;
+
+/// SplitMix64.
+pub struct Rng(pub u64);
+
+impl Rng {
+    pub fn word(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ (mixed >> 31)
+    }
+
+    pub fn range(&mut self, range: Range<usize>) -> usize {
+        range.start + (self.word() % range.len() as u64) as usize
+    }
+
+    pub fn one_in(&mut self, count: usize) -> bool {
+        self.range(0..count) == 0
+    }
+
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.range(0..choices.len())].clone()
+    }
+}
+
+/// Bytes that never repeat, so that a chunk out of place, or from another value, shows.
+pub fn payload(seed: u64, len: usize) -> Vec<u8> {
+    let mut rng = Rng(seed);
+    let mut bytes = vec![0; len.next_multiple_of(8)];
+    for word in bytes.chunks_exact_mut(8) {
+        word.copy_from_slice(&rng.word().to_le_bytes());
+    }
+    bytes.truncate(len);
+    bytes
+}
