@@ -1,0 +1,48 @@
+//! The two halves of a connection, and the socket options that both directions share.
+
+use std::io;
+use std::time::Duration;
+
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::TlsStream;
+
+/// The receiving half. Under TLS, a peer that closes without saying so reads as `UnexpectedEof`, not as zero bytes.
+pub type Reader = Box<dyn AsyncRead + Unpin>;
+
+/// The sending half. TLS keeps what the socket would not take, so `flush` after a batch; on a plain socket that is free.
+pub type Writer = Box<dyn AsyncWrite + Unpin>;
+
+/// Shorter than the idle timeouts of common NAT gateways and load balancers, which start at four minutes.
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Writes are batched above this layer, so Nagle's algorithm would only delay them; keepalive finds dead peers.
+pub(super) fn tune(stream: &TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let keepalive = TcpKeepalive::new().with_time(KEEPALIVE_IDLE).with_interval(KEEPALIVE_INTERVAL);
+    SockRef::from(stream).set_tcp_keepalive(&keepalive)
+}
+
+pub(super) fn split_tcp(stream: TcpStream) -> (Reader, Writer) {
+    let (reader, writer) = stream.into_split();
+    (Box::new(reader), Box::new(writer))
+}
+
+pub(super) fn split_unix(stream: UnixStream) -> (Reader, Writer) {
+    let (reader, writer) = stream.into_split();
+    (Box::new(reader), Box::new(writer))
+}
+
+pub(super) fn split_tls(stream: TlsStream<TcpStream>) -> (Reader, Writer) {
+    let (reader, writer) = tokio::io::split(stream);
+    (Box::new(reader), Box::new(writer))
+}
+
+/// Gives `attempt` at most `limit`, and reports the excess as the I/O error that a caller already handles.
+pub(super) async fn within<T>(limit: Duration, attempt: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    tokio::time::timeout(limit, attempt)
+        .await
+        .unwrap_or_else(|_| Err(io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {limit:?}"))))
+}

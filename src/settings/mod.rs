@@ -1,0 +1,67 @@
+//! Typed configuration: defaults, under a TOML file, under `MORSEL__SECTION__NAME` variables, under flags.
+//!
+//! [`Settings::load`] returns only settings that are in range and agree with each other. Every [`Error`] names the
+//! setting at fault, and neither an error nor `Debug` ever shows a password.
+
+mod error;
+mod limits;
+mod log;
+mod rule;
+mod server;
+mod sources;
+mod storage;
+mod tls;
+mod upstream;
+mod url;
+mod values;
+
+use serde::Deserialize;
+
+pub use self::error::Error;
+pub use self::limits::Limits;
+pub use self::log::{Log, LogFormat};
+pub use self::rule::Rule;
+pub use self::server::Server;
+pub use self::sources::Sources;
+pub use self::storage::{Mode, Storage};
+pub use self::upstream::{Credentials, Upstream};
+pub use self::url::{InvalidUrl, Url};
+use crate::glob;
+
+/// Everything that can be configured. `config/morsel.toml` shows the defaults.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub server: Server,
+    pub upstream: Upstream,
+    pub storage: Storage,
+    pub limits: Limits,
+    pub log: Log,
+    #[serde(rename = "rule")]
+    pub rules: Vec<Rule>,
+}
+
+impl Settings {
+    /// Merges and checks the sources, and reads the password file.
+    pub fn load(sources: &Sources) -> Result<Self, Error> {
+        let mut settings: Self = sources.merge()?.try_deserialize()?;
+        settings.server.check()?;
+        settings.upstream.check()?;
+        settings.upstream.read_password_file()?;
+        for (index, rule) in settings.rules.iter().enumerate() {
+            rule.check(index)?;
+        }
+        Ok(settings)
+    }
+
+    /// The size above which a value written to `key` is split, or `None` if it never is.
+    pub fn chunk_size_for(&self, key: &[u8]) -> Option<usize> {
+        if self.storage.mode == Mode::Read {
+            return None;
+        }
+        match self.rules.iter().find(|rule| glob::matches(rule.pattern.as_bytes(), key)) {
+            Some(rule) => rule.chunk.then(|| rule.chunk_size.unwrap_or(self.storage.chunk_size)),
+            None => Some(self.storage.chunk_size),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! `[upstream]`: how morsel reaches Redis.
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fmt, fs};
+
+use secrecy::SecretString;
+use serde::Deserialize;
+
+use super::tls::read_identity;
+use super::{Error, Url, values};
+use crate::net::{Connector, tls};
+
+/// Displays as its URL, without the credentials.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Upstream {
+    /// Once loaded, its password is the one from `password_file`, if that is set.
+    #[serde(deserialize_with = "values::parsed")]
+    pub url: Url,
+    pub password_file: Option<PathBuf>,
+    /// Trusted in place of the system's authorities.
+    pub tls_ca: Option<PathBuf>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    #[serde(deserialize_with = "values::timeout")]
+    pub connect_timeout: Duration,
+}
+
+/// What morsel authenticates with for its own work. Never used on a client's behalf.
+#[derive(Clone, Debug, Default)]
+pub struct Credentials {
+    pub user: Option<String>,
+    pub password: SecretString,
+}
+
+impl Default for Upstream {
+    fn default() -> Self {
+        Self {
+            url: Url::default(),
+            password_file: None,
+            tls_ca: None,
+            tls_cert: None,
+            tls_key: None,
+            connect_timeout: Duration::from_secs(3),
+        }
+    }
+}
+
+impl Upstream {
+    pub fn credentials(&self) -> Option<Credentials> {
+        Some(Credentials { user: self.url.user.clone(), password: self.url.password.clone()? })
+    }
+
+    /// Reads the certificates, if the URL asks for TLS. Opens no connection.
+    pub fn connector(&self) -> Result<Connector, Error> {
+        let tls = self.url.tls.then(|| self.tls()).transpose()?;
+        Ok(Connector::new(self.url.address.clone(), tls, self.connect_timeout))
+    }
+
+    fn tls(&self) -> Result<tls::Client, Error> {
+        let roots = self.tls_ca.as_deref().map_or_else(tls::Roots::system, tls::Roots::read);
+        let roots = roots.map_err(|error| Error::invalid("upstream.tls_ca", error))?;
+        let identity = read_identity("upstream", self.tls_cert.as_deref(), self.tls_key.as_deref())?;
+        tls::Client::new(roots, identity).map_err(|error| Error::invalid("upstream.tls_cert", error))
+    }
+
+    pub(super) fn check(&self) -> Result<(), Error> {
+        // A TLS setting that would have no effect must not pass for protection.
+        for (name, file) in [("tls_ca", &self.tls_ca), ("tls_cert", &self.tls_cert), ("tls_key", &self.tls_key)] {
+            if file.is_some() && !self.url.tls {
+                return Err(Error::invalid(format!("upstream.{name}"), "needs a rediss:// URL in upstream.url"));
+            }
+        }
+        match (&self.url.user, &self.url.password, &self.password_file) {
+            (_, Some(_), Some(_)) => Err(Error::invalid("upstream.password_file", "upstream.url has a password too")),
+            // redis-cli reads a lone word before the @ as a password, and most libraries as a user.
+            (Some(_), None, None) => Err(Error::invalid(
+                "upstream.url",
+                "has a user and no password: write :PASSWORD@ or USER:PASSWORD@, or set upstream.password_file",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn read_password_file(&mut self) -> Result<(), Error> {
+        let Some(path) = &self.password_file else { return Ok(()) };
+        // The path is left out of errors, in case the password itself was put there.
+        let refuse = |reason| Error::invalid("upstream.password_file", reason);
+        let text = fs::read_to_string(path).map_err(|cause| refuse(format!("cannot read the file: {cause}")))?;
+        // Editors add a byte order mark and a final newline. Spaces may belong to the password.
+        let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+        if password.is_empty() {
+            return Err(refuse("the file is empty".to_owned()));
+        }
+        self.url.password = Some(password.into());
+        Ok(())
+    }
+}
+
+impl fmt::Display for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.url.fmt(f)
+    }
+}

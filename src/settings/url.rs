@@ -1,0 +1,112 @@
+//! `redis://`, `rediss://` and `unix://` URLs.
+
+use std::fmt;
+use std::str::FromStr;
+
+use percent_encoding::percent_decode_str;
+use secrecy::SecretString;
+use url::Host;
+
+use crate::net::Address;
+
+const REDIS_PORT: u16 = 6379;
+
+/// A parsed URL. Both `Display` and `Debug` leave out the user and the password.
+#[derive(Clone)]
+pub struct Url {
+    pub address: Address,
+    pub tls: bool,
+    pub user: Option<String>,
+    pub password: Option<SecretString>,
+}
+
+/// Never quotes the URL: in a malformed one, any part may be the password.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidUrl {
+    #[error("expected redis://HOST:PORT, rediss://HOST:PORT or unix:///PATH")]
+    Form,
+    #[error("{0} (in a password, write / as %2F, ? as %3F and # as %23)")]
+    Syntax(#[from] url::ParseError),
+    #[error("takes no path or options (in a password, write / as %2F, ? as %3F and # as %23)")]
+    Trailing,
+    #[error("must not name a database other than 0: each client chooses its own with SELECT")]
+    Database,
+    #[error("is not UTF-8 once percent-decoded (write a literal % as %25)")]
+    Encoding,
+}
+
+impl Default for Url {
+    fn default() -> Self {
+        let address = Address::Tcp { host: "127.0.0.1".to_owned(), port: REDIS_PORT };
+        Self { address, tls: false, user: None, password: None }
+    }
+}
+
+impl FromStr for Url {
+    type Err = InvalidUrl;
+
+    fn from_str(text: &str) -> Result<Self, InvalidUrl> {
+        // Redis clients write unix://user:password@/path, but the URL standard wants a host after credentials.
+        let url = match text.strip_prefix("unix://") {
+            Some(rest) if !rest.starts_with('/') => url::Url::parse(&text.replacen("@/", "@localhost/", 1))?,
+            _ => url::Url::parse(text).map_err(|error| match error {
+                url::ParseError::RelativeUrlWithoutBase => InvalidUrl::Form,
+                other => other.into(),
+            })?,
+        };
+        let address = match url.scheme() {
+            "redis" | "rediss" => tcp_address(&url)?,
+            "unix" => unix_address(&url)?,
+            _ => return Err(InvalidUrl::Form),
+        };
+        if url.query().is_some() || url.fragment().is_some() {
+            return Err(InvalidUrl::Trailing);
+        }
+        Ok(Self {
+            address,
+            tls: url.scheme() == "rediss",
+            user: Some(decode(url.username())?).filter(|user| !user.is_empty()),
+            password: url.password().map(decode).transpose()?.map(SecretString::from),
+        })
+    }
+}
+
+fn tcp_address(url: &url::Url) -> Result<Address, InvalidUrl> {
+    let host = match url.host().ok_or(InvalidUrl::Form)? {
+        Host::Ipv6(address) => address.to_string(),
+        host => host.to_string(),
+    };
+    match url.path().trim_matches('/') {
+        "" | "0" => Ok(Address::Tcp { host, port: url.port().unwrap_or(REDIS_PORT) }),
+        path if path.parse::<u32>().is_ok() => Err(InvalidUrl::Database),
+        _ => Err(InvalidUrl::Trailing),
+    }
+}
+
+fn unix_address(url: &url::Url) -> Result<Address, InvalidUrl> {
+    // In unix://run/redis.sock, "run" is a host, and dropping it would name another file.
+    if !matches!(url.host_str(), None | Some("localhost")) || !url.path().starts_with('/') || url.path() == "/" {
+        return Err(InvalidUrl::Form);
+    }
+    Ok(Address::Unix(decode(url.path())?.into()))
+}
+
+fn decode(part: &str) -> Result<String, InvalidUrl> {
+    percent_decode_str(part).decode_utf8().map(String::from).map_err(|_| InvalidUrl::Encoding)
+}
+
+impl fmt::Display for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.address {
+            Address::Unix(path) => write!(f, "unix://{}", path.display()),
+            address if self.tls => write!(f, "rediss://{address}"),
+            address => write!(f, "redis://{address}"),
+        }
+    }
+}
+
+impl fmt::Debug for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
