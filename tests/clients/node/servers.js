@@ -1,0 +1,105 @@
+// A throwaway Redis with the real morsel binary in front of it.
+
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Redis } from "ioredis";
+
+export const CHUNK_SIZE = 64 * 1024;
+const host = "127.0.0.1";
+
+/**
+ * A test with servers of its own. `body` gets morsel's address, and `defer` for what must be closed before they stop.
+ * It leaves its large values behind: afterwards Redis must hold no big string.
+ */
+export function morselTest(name, body) {
+  test(name, { timeout: 60_000 }, async (t) => {
+    const deferred = [];
+    const defer = (close) => deferred.unshift(close);
+    t.after(async () => {
+      const failures = [];
+      for (const close of deferred) {
+        await Promise.resolve()
+          .then(close)
+          .catch((error) => failures.push(error));
+      }
+      assert.deepEqual(failures, []);
+    });
+
+    const upstream = await serve(defer, process.env.REDIS_SERVER ?? "redis-server", (port) => {
+      return ["--bind", host, "--port", port, "--save", ""];
+    });
+    const front = await serve(defer, process.env.MORSEL, (port) => {
+      return ["serve", "--listen", `${host}:${port}`, "--upstream", upstream.url];
+    });
+    try {
+      await body({ host, port: front.port, url: front.url, defer });
+      assert.deepEqual(await bigStrings(upstream.port), []);
+    } catch (error) {
+      t.diagnostic(front.log.join(""));
+      throw error;
+    }
+  });
+}
+
+export async function eventually(condition, what) {
+  const deadline = Date.now() + 30_000;
+  while (!(await condition())) {
+    assert.ok(Date.now() < deadline, `still waiting for ${what}`);
+    await sleep(20);
+  }
+}
+
+async function serve(defer, program, argumentsFor) {
+  const port = await freePort();
+  const child = spawn(program, argumentsFor(port), { cwd: tmpdir() });
+  await once(child, "spawn");
+  const log = [];
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.on("data", (text) => log.push(text));
+  }
+  const assertAlive = () => assert.equal(child.exitCode ?? child.signalCode, null, `${program} died: ${log.join("")}`);
+  defer(() => {
+    assertAlive();
+    child.kill("SIGKILL");
+    return once(child, "exit");
+  });
+  await eventually(() => {
+    assertAlive();
+    return answers(port);
+  }, `${program} to answer`);
+  return { port, url: `redis://${host}:${port}`, log };
+}
+
+async function freePort() {
+  const listener = createServer().listen(0, host);
+  await once(listener, "listening");
+  const { port } = listener.address();
+  await once(listener.close(), "close");
+  return port;
+}
+
+async function answers(port) {
+  const link = connect(port, host);
+  link.write("PING\r\n");
+  const [reply] = await once(link, "data").catch(() => []);
+  link.destroy();
+  return String(reply) === "+PONG\r\n";
+}
+
+async function bigStrings(port) {
+  const redis = new Redis(port, host);
+  try {
+    const found = [];
+    for await (const keys of redis.scanBufferStream({ type: "string", count: 1000 })) {
+      found.push(...(await Promise.all(keys.map(async (key) => [String(key), await redis.strlen(key)]))));
+    }
+    return found.filter(([, length]) => length > CHUNK_SIZE);
+  } finally {
+    redis.disconnect();
+  }
+}
