@@ -110,6 +110,7 @@ impl Server {
     }
 }
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is small and quick to build")]
 fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring::default_provider())
 }
