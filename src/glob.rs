@@ -72,3 +72,102 @@ fn search_class(mut class: &[u8], byte: u8) -> (bool, &[u8]) {
         };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[track_caller]
+    fn check(pattern: &str, accepted: &[&str], refused: &[&str]) {
+        for text in accepted {
+            assert!(matches(pattern.as_bytes(), text.as_bytes()), "{pattern:?} should match {text:?}");
+        }
+        for text in refused {
+            assert!(!matches(pattern.as_bytes(), text.as_bytes()), "{pattern:?} should not match {text:?}");
+        }
+    }
+
+    #[test]
+    fn wildcards_classes_and_escapes_work_as_the_keys_command_documents() {
+        check("h?llo", &["hello", "hallo"], &["hllo", "heello", "Hello"]);
+        check("h*llo", &["hllo", "heeeello", "hllollo"], &["hllox"]);
+        check("h[ae]llo", &["hello", "hallo"], &["hillo"]);
+        check("h[^e]llo", &["hallo"], &["hello", "hllo"]);
+        check("h[a-b]llo", &["hallo", "hbllo"], &["hcllo", "h-llo"]);
+        check(r"h\*[\]]", &["h*]"], &["ha]"]);
+    }
+
+    #[test]
+    fn braces_slashes_and_exclamation_marks_are_ordinary() {
+        check("{a,b}*", &["{a,b}/c/d"], &["a", "b"]);
+        check("[!a]", &["!", "a"], &["b"]);
+    }
+
+    #[test]
+    fn malformed_patterns_mean_what_they_mean_to_redis() {
+        check("[ab", &["a", "b"], &["[ab"]);
+        check("[]", &[], &["]", "[]"]);
+        check("[^", &["x"], &["xx"]);
+        check("[z-a]", &["m"], &["-"]);
+        check("[a-]", &["]", "_", "a"], &["-"]);
+        check(r"a\", &[r"a\"], &["a"]);
+    }
+
+    #[test]
+    fn the_empty_key_matches_only_a_lone_star_or_the_empty_pattern() {
+        check("*", &["", "a"], &[]);
+        check("", &[""], &["a"]);
+        check("**", &["a"], &[""]);
+    }
+
+    #[test]
+    fn a_range_compares_signed_bytes() {
+        assert!(matches(b"[a-\xff]", b"0"));
+        assert!(!matches(b"[a-\xff]", b"z"));
+    }
+
+    #[test]
+    fn many_stars_do_not_take_exponential_time() {
+        check(&format!("{}b", "a*".repeat(1_000)), &[], &[&"a".repeat(100_000)]);
+    }
+
+    /// The definition of a star, with no shortcut: it may take any number of bytes.
+    fn matches_by_trying_every_split(pattern: &[u8], text: &[u8]) -> bool {
+        match (pattern, text) {
+            ([b'*', rest @ ..], _) => (0..=text.len()).any(|taken| matches_by_trying_every_split(rest, &text[taken..])),
+            (_, []) => pattern.is_empty(),
+            (_, [byte, later @ ..]) => {
+                match_token(pattern, *byte).is_some_and(|rest| matches_by_trying_every_split(rest, later))
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 20_000,
+            rng_seed: RngSeed::Fixed(6380),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn going_back_only_to_the_latest_star_loses_no_match(
+            pattern in vec(select(&br"aaabb****?[]^-\"[..]), 0..9),
+            text in vec(select(&b"aaabbb]-"[..]), 1..9),
+        ) {
+            prop_assert_eq!(matches(&pattern, &text), matches_by_trying_every_split(&pattern, &text));
+        }
+
+        #[test]
+        fn an_escaped_key_matches_itself_and_nothing_longer(key in vec(any::<u8>(), 0..12), extra: u8) {
+            let pattern: Vec<u8> = key.iter().flat_map(|&byte| [b'\\', byte]).collect();
+            prop_assert!(matches(&pattern, &key));
+            prop_assert!(!matches(&pattern, &[&key[..], &[extra]].concat()));
+        }
+    }
+}

@@ -6,6 +6,8 @@ mod address;
 mod connector;
 mod listener;
 mod stream;
+#[cfg(test)]
+mod tests;
 pub mod tls;
 
 pub use address::{Address, InvalidAddress};

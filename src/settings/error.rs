@@ -32,6 +32,8 @@ impl From<ConfigError> for Error {
             ConfigError::NotFound(key) => (Some(key), "must be set".to_owned()),
             other => (None, other.to_string()),
         };
-        Self::Invalid { setting: setting.unwrap_or_else(|| "settings".to_owned()), reason }
+        // `config` leaves out the dot in `rule[0].match`.
+        let setting = setting.as_deref().unwrap_or("settings").replace(']', "].");
+        Self::invalid(setting.trim_end_matches('.'), reason)
     }
 }

@@ -10,6 +10,8 @@ mod rule;
 mod server;
 mod sources;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod upstream;
 mod url;

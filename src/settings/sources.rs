@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use config::{Config, File, FileFormat, Source, ValueKind};
+use config::{Config, File, FileFormat, Source, Value, ValueKind};
 
 use super::Error;
 
@@ -72,9 +72,10 @@ fn read_file(path: &Path) -> Result<Config, Error> {
 
 /// Runs before the merge, in which an override would silently replace a misplaced `upstream = "…"`.
 fn check_outline(file: &Config) -> Result<(), Error> {
+    let is_table = |value: &Value| matches!(value.kind, ValueKind::Table(_));
     for (name, value) in file.collect()? {
         let reason = match (name.as_str(), &value.kind) {
-            ("rule", ValueKind::Array(_)) => continue,
+            ("rule", ValueKind::Array(rules)) if rules.iter().all(is_table) => continue,
             ("rule", _) => "write each rule under its own [[rule]] heading".to_owned(),
             (section, ValueKind::Table(_)) if SECTIONS.contains(&section) => continue,
             _ => format!("settings go under one of the headings [{}] or [[rule]]", SECTIONS.join("], [")),

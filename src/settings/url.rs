@@ -110,3 +110,51 @@ impl fmt::Debug for Url {
         fmt::Display::fmt(self, f)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+
+    use super::*;
+
+    #[test]
+    fn each_form_gives_its_address_and_shows_no_credentials() {
+        for (text, shown) in [
+            ("redis://cache", "redis://cache:6379"),
+            ("redis://app:secret@cache:7000/0", "redis://cache:7000"),
+            ("rediss://:secret@[::1]:7000/", "rediss://[::1]:7000"),
+            ("unix:///run/my%20redis.sock", "unix:///run/my redis.sock"),
+            ("unix://app:secret@/run/redis.sock", "unix:///run/redis.sock"),
+            ("unix:/run/redis.sock", "unix:///run/redis.sock"),
+        ] {
+            let url: Url = text.parse().unwrap();
+            assert_eq!(format!("{url} {url:?}"), format!("{shown} {shown}"));
+        }
+    }
+
+    #[test]
+    fn the_user_and_the_password_are_percent_decoded() {
+        let url: Url = "redis://my%20app:p%40ss%2Fw:o@rd@cache".parse().unwrap();
+        assert_eq!(url.user.as_deref(), Some("my app"));
+        assert_eq!(url.password.unwrap().expose_secret(), "p@ss/w:o@rd");
+    }
+
+    #[test]
+    fn a_url_that_could_be_misread_is_refused() {
+        for (text, expected) in [
+            ("", InvalidUrl::Form),
+            ("cache:6379", InvalidUrl::Form),
+            ("127.0.0.1:6379", InvalidUrl::Form),
+            ("http://cache", InvalidUrl::Form),
+            ("redis://", InvalidUrl::Form),
+            ("unix://run/redis.sock", InvalidUrl::Form),
+            ("redis://cache/3", InvalidUrl::Database),
+            ("redis://cache?db=3", InvalidUrl::Trailing),
+            ("redis://app:12/34@cache", InvalidUrl::Trailing),
+            ("redis://app:12#34@cache", InvalidUrl::Trailing),
+            ("redis://:%ff@cache", InvalidUrl::Encoding),
+        ] {
+            assert_eq!(text.parse::<Url>().unwrap_err(), expected, "{text}");
+        }
+    }
+}

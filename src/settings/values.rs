@@ -71,3 +71,23 @@ fn parse_size(text: &str) -> Option<usize> {
     };
     number.parse::<usize>().ok()?.checked_mul(unit)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn size_units_mean_what_they_mean_in_redis_conf() {
+        let sizes = [("64", 64), ("1k", 1_000), ("1kb", 1_024), ("1m", 1_000_000), ("1mb", 1_048_576), ("1GB", GIB)];
+        for (text, bytes) in sizes.into_iter().chain([("10KiB", 10_240), (" 10 KB ", 10_240), ("2Mi", 2 * MIB)]) {
+            assert_eq!(parse_size(text), Some(bytes), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_size_that_is_ambiguous_or_overflows_is_refused() {
+        for text in ["", "kb", "-1", "1.5mb", "1,024", "10 parsecs", "99999999999999999999", "99999999999gb"] {
+            assert_eq!(parse_size(text), None, "{text}");
+        }
+    }
+}
