@@ -1,3 +1,7 @@
-fn main() {
-    println!("Hello, world!");
+//! The `morsel` command.
+
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::run()
 }

@@ -1,0 +1,84 @@
+//! `morsel serve`: settings, logs, bind, run, drain.
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use morsel::net::Listener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::LocalSet;
+
+use super::{Common, logging};
+
+const EXAMPLES: &str = "\
+Examples:
+  morsel serve --upstream redis://cache:6379
+  morsel serve --listen unix:/run/morsel.sock --chunk-size 10KiB
+  morsel serve --mode read
+  MORSEL__UPSTREAM__PASSWORD_FILE=/run/secrets/redis MORSEL__LOG__FORMAT=json morsel serve
+
+Flags override MORSEL__SECTION__NAME variables, which override the file.";
+
+/// Serve Redis clients, keeping their large values in Redis as chunks
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Serve {
+    /// Where clients connect, as HOST:PORT or unix:/PATH [default: 127.0.0.1:6380]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+
+    /// Values larger than this are split [default: 64KiB]
+    #[arg(long, value_name = "SIZE")]
+    chunk_size: Option<String>,
+
+    /// "chunk" splits large values; "read" reads chunked values and makes none [default: chunk]
+    #[arg(long)]
+    mode: Option<String>,
+}
+
+impl Serve {
+    pub fn run(self, common: Common) -> anyhow::Result<ExitCode> {
+        let settings = common.load_settings([
+            ("server.listen", self.listen),
+            ("storage.chunk_size", self.chunk_size),
+            ("storage.mode", self.mode),
+        ])?;
+        let connector = settings.upstream.connector()?;
+        let tls = settings.server.tls()?;
+        logging::start(&settings.log);
+        raise_open_files_limit(settings.limits.max_clients);
+
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let outcome = LocalSet::new().block_on(&runtime, async {
+            let shutdown = shutdown_signal().context("cannot handle signals")?;
+            let address = &settings.server.listen;
+            let listener = Listener::bind(address, tls).await.with_context(|| format!("cannot listen on {address}"))?;
+            drop((settings, listener, connector, shutdown));
+            anyhow::bail!("this build has no proxy")
+        });
+        // Dropping the runtime would wait for any name look-up that is stuck.
+        runtime.shutdown_background();
+        outcome
+    }
+}
+
+/// The usual soft limit of 1,024 is far below `limits.max_clients`.
+fn raise_open_files_limit(max_clients: usize) {
+    match rlimit::increase_nofile_limit(u64::MAX) {
+        Ok(limit) if limit > max_clients as u64 => {}
+        Ok(limit) => tracing::info!(limit, "the limit on open files allows fewer clients than limits.max_clients"),
+        Err(error) => tracing::warn!(%error, "cannot raise the limit on open files"),
+    }
+}
+
+/// Installs the handlers at once, not on the first poll, so that no signal after the port opens is missed.
+fn shutdown_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
