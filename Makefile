@@ -1,0 +1,35 @@
+IMAGE ?= morsel
+
+.PHONY: help demo test test-clients lint bench image image-test
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+
+demo: ## Store a large value through morsel in a throwaway Redis, and serve until Ctrl-C
+	@.ci/install cargo cc redis-server redis-cli
+	@.ci/demo
+
+test: ## Run the tests, which start their own servers
+	@.ci/install cargo cc redis-server redis-cli
+	cargo test
+
+test-clients: ## Run real client libraries through morsel
+	@.ci/install cargo cc redis-server
+	tests/clients/run
+
+lint: ## Check formatting, Rust and shell
+	@.ci/install cargo cc rustfmt cargo-clippy shellcheck
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	shellcheck .ci/*
+
+bench: ## Measure morsel beside direct Redis and twemproxy
+	@.ci/install cargo cc redis-server nutcracker
+	PATH="$$PATH:/usr/sbin" cargo bench
+
+image: ## Build the container image, with Docker if it is running and otherwise with buildah
+	@.ci/image-build $(IMAGE)
+
+image-test: ## Build the image with buildah, as root, and store a large value through it
+	@.ci/install cargo redis-server redis-cli buildah debootstrap pgrep
+	@.ci/image-test
