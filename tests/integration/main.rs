@@ -1,5 +1,24 @@
 //! Black-box tests: the real binary before real servers, with a plain Redis as the oracle.
+//!
+//! `REDIS_SERVER` names the server binary. Tests that take minutes are ignored; run them with `-- --ignored`.
 
 mod support;
 
+mod access;
+mod connections;
 mod differential;
+mod eviction;
+mod hidden_keys;
+mod isolation;
+mod janitor;
+mod libraries;
+mod load;
+mod protocol;
+mod reads;
+mod scripts;
+mod settings;
+mod small_commands;
+mod tracking;
+mod transactions;
+mod uploads;
+mod values;

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::time::Duration;
 
-use super::{Command, Reply};
+use super::{Command, Reply, commands};
 
 /// Long enough for a loaded machine, so that it only ever ends a hang.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -78,6 +78,15 @@ impl Client {
     pub fn pipeline(&mut self, commands: &[Command]) -> Vec<Reply> {
         self.send_all(commands);
         self.read_many(commands.len())
+    }
+
+    /// Calls each command of a case (see [`commands`]), none of which may fail.
+    #[track_caller]
+    pub fn run(&mut self, case: &str) {
+        for command in commands(case) {
+            let reply = self.call(&command);
+            assert!(!reply.is_error(""), "{command:?} answered {reply:?}");
+        }
     }
 
     #[track_caller]

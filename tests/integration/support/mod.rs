@@ -6,6 +6,7 @@
 // Several targets include this folder, and each uses a part of it.
 #![allow(dead_code, unused_imports)]
 
+mod case;
 mod client;
 mod command;
 mod morsel;
@@ -15,8 +16,11 @@ mod random;
 mod redis;
 mod relay;
 mod reply;
+mod stack;
+mod twin;
 mod wait;
 
+pub use case::{big, commands, huge, other};
 pub use client::{Client, Protocol};
 pub use command::{Arg, Command};
 pub use morsel::{Morsel, MorselBuilder};
@@ -26,6 +30,8 @@ pub use random::{Rng, payload};
 pub use redis::{MANIFEST_LEN, PREFIX, Redis};
 pub use relay::Relay;
 pub use reply::Reply;
+pub use stack::{Stack, outlast_grace};
+pub use twin::Twin;
 pub use wait::{eventually, within};
 
 pub(crate) use command::cmd;

@@ -1,0 +1,113 @@
+//! A Redis that is short of memory: TTLs on chunks, eviction, and OOM.
+
+use crate::support::*;
+
+fn cache(policy: &str) -> Stack {
+    Stack::with(&format!("--maxmemory 40mb --maxmemory-policy {policy}"), |morsel| morsel)
+}
+
+fn chunk_ttls(redis: &Redis) -> Vec<i64> {
+    let ttls: Vec<_> = redis.chunks().iter().map(|chunk| cmd!("TTL", chunk)).collect();
+    assert!(!ttls.is_empty());
+    redis.client().pipeline(&ttls).iter().map(Reply::int).collect()
+}
+
+#[test]
+fn chunks_carry_a_far_off_ttl_exactly_when_their_owner_has_one() {
+    let stack = cache("volatile-lru");
+    let mut client = stack.client();
+    let all_far_off = || chunk_ttls(&stack.redis).iter().all(|&ttl| ttl > 86_400);
+    client.run("SET k $big EX 100");
+    assert!(all_far_off());
+    for persist in ["PERSIST k", "GETEX k PERSIST", "EVAL `redis.call('PERSIST', 'k')` 0"] {
+        client.run(persist);
+        assert!(chunk_ttls(&stack.redis).iter().all(|&ttl| ttl == -1), "evictable after {persist}");
+        client.run("EXPIRE k 100");
+        eventually("the chunks can be evicted", all_far_off);
+    }
+}
+
+#[test]
+fn under_volatile_ttl_chunks_keep_in_step_with_their_owner() {
+    let stack = Stack::with("--maxmemory 40mb --maxmemory-policy volatile-ttl --rename-command CONFIG hidden", |it| it);
+    for (write, ttl) in [("SET k $big EX 1000", 1000), ("EXPIRE k 100000", 100_000)] {
+        stack.client().run(write);
+        eventually("the TTLs are in step", || {
+            chunk_ttls(&stack.redis).iter().all(|it| (ttl - 100..3 * ttl).contains(it))
+        });
+    }
+}
+
+#[test]
+fn a_value_with_an_evicted_chunk_is_gone_for_good() {
+    let stack = cache("allkeys-lru");
+    let mut client = stack.client();
+    for (value, read, miss) in [
+        ("$big", "GET k", Reply::Nil('$')),
+        ("$huge", "GET k", Reply::Nil('$')),
+        ("$big", "MGET k", Reply::array([Reply::Nil('$')])),
+        ("$big", "EVAL `return redis.call('GET', 'k')` 0", Reply::Nil('$')),
+    ] {
+        client.run(&format!("FLUSHALL; SET k {value}"));
+        stack.direct().call(cmd!("DEL", stack.redis.chunks()[1]));
+        assert_eq!(client.pipeline(&commands(read)), [miss], "{read} of {value}");
+        // Otherwise a cache's get-or-set would miss and be refused for ever.
+        client.ok("SET k fresh NX");
+    }
+}
+
+#[test]
+fn the_janitor_deletes_a_value_that_lost_a_chunk_to_eviction() {
+    let stack = cache("allkeys-lru");
+    stack.client().run("SET k $big");
+    stack.direct().call(cmd!("DEL", stack.redis.chunks()[1]));
+    stack.redis.wait_until_reclaimed();
+    assert_eq!(stack.direct().call("EXISTS k"), Reply::Int(0));
+}
+
+#[test]
+fn a_full_cache_takes_every_write_and_gives_whole_values_or_misses() {
+    for policy in ["allkeys-lru", "allkeys-lfu", "allkeys-random", "volatile-lru"] {
+        let stack = cache(policy);
+        let (mut client, value) = (stack.client(), payload(1, 8 * MIB));
+        for key in 0..15 {
+            assert_eq!(client.call(cmd!("SET", key, value, "EX 1000")), Reply::ok(), "under {policy}");
+        }
+        assert!(stack.redis.stat("evicted_keys") > 0);
+        for key in 0..15 {
+            let reply = client.call(cmd!("GET", key));
+            assert!(reply.is_nil() || reply == Reply::bulk(&value), "{reply:?} under {policy}");
+        }
+    }
+}
+
+#[test]
+fn set_then_expire_does_not_run_a_volatile_cache_out_of_memory() {
+    let stack = cache("volatile-lru");
+    let (mut client, value) = (stack.client(), payload(1, MIB));
+    for key in 0..150 {
+        client.ok(cmd!("SET", key, value));
+        client.call(cmd!("EXPIRE", key, 1000));
+    }
+}
+
+#[test]
+fn overwrites_do_not_fill_a_redis_that_has_room_for_the_live_data() {
+    let stack = Stack::with("--maxmemory 24mb", |morsel| morsel.set("storage.grace", "5s"));
+    let (mut client, value) = (stack.client(), payload(1, MIB));
+    for _ in 0..150 {
+        client.ok(cmd!("SET k", value));
+    }
+}
+
+#[test]
+fn out_of_memory_refuses_writes_and_leaves_reads_and_deletes_working() {
+    let twin = Twin { stack: Stack::with("", |morsel| morsel.tolerate("OOM")), oracle: Redis::start() };
+    let full = |case| format!("MSET k $huge j $big; CONFIG SET maxmemory 1; {case}; CONFIG SET maxmemory 0; MGET k j");
+    twin.agree(&full("GET k; MGET j k; STRLEN k; GETRANGE k 5 99999; BITCOUNT j; EXPIRE j 100; PERSIST j"));
+    twin.agree(&full("SET k $other; SET j $huge; APPEND j x; SETRANGE j 0 x; BITFIELD j SET u8 0 1; COPY j i"));
+    twin.agree(&full("RENAME j i; GETDEL i; GETDEL k"));
+
+    twin.stack.client().run("SET k $huge; CONFIG SET maxmemory 1; DEL k");
+    twin.stack.redis.wait_until_reclaimed();
+}
