@@ -1,5 +1,23 @@
-//! A Redis proxy that splits oversized values into chunks and joins them again.
+//! morsel, a Redis proxy that splits oversized values into chunks. docs/architecture.md follows a request through it.
+//!
+//! Imports point down this map. Modules marked `*` do no I/O and read no clock.
+//!
+//! ```text
+//! cli                           one file for each subcommand; all the wiring (in the binary)
+//! proxy  janitor                serving clients; giving memory back
+//! store                         chunked values in Redis, and the Lua that changes them; knows no clients
+//! plan*  upstream               what to do with a request; connections to Redis, which know no chunks
+//! command*  format*  settings   the command table; every stored byte and key name; typed configuration
+//! resp*  net  glob*             the protocol as raw bytes; sockets; Redis's patterns
+//! ```
 
+pub mod command;
+pub mod format;
 pub mod glob;
+pub mod janitor;
 pub mod net;
+pub mod plan;
+pub mod resp;
 pub mod settings;
+pub mod store;
+pub mod upstream;

@@ -1,0 +1,84 @@
+//! The short string that stands in a client's key for a chunked value.
+
+use bytes::{Buf, BufMut};
+
+use super::Namespace;
+
+pub const MANIFEST_LEN: usize = 56;
+/// No UTF-8 text starts with 0xF5.
+pub const MAGIC: &[u8; 8] = b"\xF5morsel\0";
+/// Format version 1; a string; no codec; no flags.
+const FORM: [u8; 4] = [1, 0, 0, 0];
+const CHECKED_LEN: usize = 48;
+
+/// Names one stored value. It is random, and never used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Id(pub u128);
+
+impl std::fmt::Display for Id {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Manifest {
+    pub id: Id,
+    pub length: usize,
+    /// The length of every chunk but the last.
+    pub stride: usize,
+}
+
+/// A true manifest whose chunks this morsel cannot find or understand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unreadable {
+    #[error("this value was stored in a format that only a newer morsel reads")]
+    Format,
+    #[error("this value was stored under another storage.prefix")]
+    Prefix,
+}
+
+#[inline]
+pub fn is_manifest(bytes: &[u8]) -> bool {
+    bytes.len() == MANIFEST_LEN && bytes.starts_with(MAGIC) && bytes[CHECKED_LEN..] == check::<8>(&bytes[..CHECKED_LEN])
+}
+
+/// SHA-1 in hex, because that is the one digest that Redis gives to Lua.
+pub(super) fn check<const DIGITS: usize>(bytes: &[u8]) -> [u8; DIGITS] {
+    let digest = sha1_smol::Sha1::from(bytes).digest().bytes();
+    std::array::from_fn(|at| b"0123456789abcdef"[usize::from(digest[at / 2] >> (4 - at % 2 * 4) & 15)])
+}
+
+impl Manifest {
+    pub fn chunks(&self) -> usize {
+        self.length.div_ceil(self.stride)
+    }
+
+    pub fn encode(&self, namespace: &Namespace) -> [u8; MANIFEST_LEN] {
+        let mut bytes = [0; MANIFEST_LEN];
+        let mut rest = &mut bytes[..];
+        rest.put_slice(MAGIC);
+        rest.put_slice(&FORM);
+        rest.put_u128(self.id.0);
+        rest.put_slice(namespace.stamp());
+        rest.put_u64(self.length as u64);
+        rest.put_u32(self.stride as u32);
+        let check: [u8; MANIFEST_LEN - CHECKED_LEN] = check(&bytes[..CHECKED_LEN]);
+        bytes[CHECKED_LEN..].copy_from_slice(&check);
+        bytes
+    }
+
+    /// `None` for an ordinary value.
+    pub fn decode(bytes: &[u8], namespace: &Namespace) -> Option<Result<Self, Unreadable>> {
+        let mut rest = is_manifest(bytes).then(|| &bytes[MAGIC.len()..])?;
+        let (form, id, stamp) = (rest.get_u32().to_be_bytes(), Id(rest.get_u128()), rest.get_u64().to_be_bytes());
+        let (length, stride) = (rest.get_u64() as usize, rest.get_u32() as usize);
+        Some(if form != FORM || stride == 0 {
+            Err(Unreadable::Format)
+        } else if stamp != *namespace.stamp() {
+            Err(Unreadable::Prefix)
+        } else {
+            Ok(Self { id, length, stride })
+        })
+    }
+}

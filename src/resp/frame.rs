@@ -1,0 +1,56 @@
+//! Looks into one whole reply without copying it.
+
+use bytes::Bytes;
+
+use super::ReplyScanner;
+
+pub const OK: &[u8] = b"+OK\r\n";
+pub const QUEUED: &[u8] = b"+QUEUED\r\n";
+
+/// An error reply. Line breaks in `text` would end it early, so they become spaces, as in Redis.
+pub fn error(text: impl std::fmt::Display) -> Bytes {
+    format!("-{}\r\n", text.to_string().replace(['\r', '\n'], " ")).into()
+}
+
+pub fn is_error(frame: &[u8]) -> bool {
+    frame.first() == Some(&b'-')
+}
+
+pub fn is_nil(frame: &[u8]) -> bool {
+    matches!(frame, b"$-1\r\n" | b"*-1\r\n" | b"_\r\n")
+}
+
+/// The text of an error reply.
+pub fn error_text(frame: &[u8]) -> Option<String> {
+    Some(String::from_utf8_lossy(frame.strip_prefix(b"-")?.trim_ascii_end()).into_owned())
+}
+
+/// The number in the first line, and what follows that line.
+pub fn header(frame: &[u8]) -> Option<(i64, &[u8])> {
+    let end = memchr::memchr(b'\n', frame)?;
+    Some((super::integer(frame.get(1..end.checked_sub(1)?)?)?, &frame[end + 1..]))
+}
+
+pub fn integer(frame: &[u8]) -> Option<i64> {
+    frame.starts_with(b":").then(|| header(frame))?.map(|(number, _)| number)
+}
+
+/// The payload of a bulk or verbatim string.
+pub fn bulk(frame: &[u8]) -> Option<&[u8]> {
+    let (size, rest) = matches!(frame.first(), Some(b'$' | b'=')).then(|| header(frame))??;
+    rest.get(..usize::try_from(size).ok()?)
+}
+
+/// The elements of an array, set or push, or a map's keys and values. Other replies have none.
+pub fn elements(frame: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let aggregate = matches!(frame.first(), Some(b'*' | b'~' | b'>' | b'%'));
+    let mut rest = aggregate.then(|| header(frame)).flatten().map_or(&[][..], |(_, rest)| rest);
+    std::iter::from_fn(move || {
+        let (size, true) = ReplyScanner::default().scan(rest).ok()? else { return None };
+        rest.split_off(..size)
+    })
+}
+
+pub fn contains(frame: &[u8], needle: &[u8]) -> bool {
+    memchr::memmem::find(frame, needle).is_some()
+}

@@ -1,0 +1,118 @@
+//! The settings and state that scripts need, packed as `lua/context.lua` unpacks them.
+//!
+//! They travel as an argument, so that a script's SHA is the same through every morsel.
+
+use bytes::BufMut;
+
+use super::{Fitness, Health, SMALLEST_CHUNK_SIZE};
+use crate::format::{self, Namespace};
+use crate::resp::Wire;
+use crate::settings::{Mode, Settings};
+
+pub(super) struct Context {
+    pub smallest: usize,
+    head: Vec<u8>,
+    max_length: f64,
+    rules: Vec<u8>,
+    no_rules: Vec<u8>,
+}
+
+impl Context {
+    pub fn new(settings: &Settings, namespace: &Namespace) -> Self {
+        let storage = &settings.storage;
+        let size = |wanted: bool, size: usize| (wanted && storage.mode == Mode::Chunk).then_some(size);
+        let rules = settings.rules.iter();
+        let rules: Vec<_> = rules
+            .map(|rule| (lua_pattern(&rule.pattern), size(rule.chunk, rule.chunk_size.unwrap_or(storage.chunk_size))))
+            .chain([(Vec::new(), size(true, storage.chunk_size))])
+            .collect();
+        let smallest = rules.iter().filter_map(|(_, size)| *size).min().unwrap_or(u32::MAX as usize);
+        let mut head = Vec::new();
+        head.put_u32(smallest as u32);
+        for name in [namespace.reserved(), namespace.base().as_bytes()] {
+            head.put_u8(name.len() as u8);
+            head.put_slice(name);
+        }
+        head.put_slice(namespace.stamp());
+        let max_length = settings.limits.max_value_size as f64;
+        Self { smallest, head, max_length, rules: pack_rules(&rules), no_rules: pack_rules(&[(Vec::new(), None)]) }
+    }
+
+    pub fn write(&self, wire: &mut Wire, db: u32, health: Health) {
+        let rules = if health.fitness == Fitness::Unfit { &self.no_rules } else { &self.rules };
+        let mut middle = [0; 29];
+        let mut rest = &mut middle[..];
+        rest.put_u32(db);
+        rest.put_f64(self.max_length);
+        rest.put_u8(health.eviction as u8);
+        rest.put_u128(rand::random());
+        wire.header(b'$', self.head.len() + middle.len() + rules.len());
+        [&self.head[..], &middle, rules, b"\r\n"].iter().for_each(|part| wire.put(part));
+    }
+}
+
+fn pack_rules(rules: &[(Vec<u8>, Option<usize>)]) -> Vec<u8> {
+    let mut packed = Vec::new();
+    for (pattern, size) in rules {
+        packed.put_f64(size.map_or(f64::INFINITY, |size| size as f64));
+        packed.put_u32(format::stride_for(size.unwrap_or(SMALLEST_CHUNK_SIZE)) as u32);
+        packed.put_u16(pattern.len() as u16);
+        packed.put_slice(pattern);
+    }
+    packed
+}
+
+/// A Lua pattern for a Redis glob. What each part matches is left to [`crate::glob`] to say.
+fn lua_pattern(glob: &str) -> Vec<u8> {
+    let (mut rest, mut pattern) = (glob.as_bytes(), b"^".to_vec());
+    let literal = |byte: u8, pattern: &mut Vec<u8>| match byte {
+        0 => pattern.extend(b"%z"),
+        _ if byte.is_ascii_punctuation() => pattern.extend([b'%', byte]),
+        _ => pattern.push(byte),
+    };
+    while let Some(part) = rest.split_off(..part_length(rest)).filter(|part| !part.is_empty()) {
+        let matching: Vec<u8> = (0..=255).filter(|&byte| crate::glob::matches(part, &[byte])).collect();
+        match (part, &matching[..]) {
+            (b"*", _) => pattern.extend(b".*"),
+            (b"?", _) => pattern.push(b'.'),
+            (_, []) => pattern.extend(b"[^%s%S]"),
+            (_, &[byte]) => literal(byte, &mut pattern),
+            _ => {
+                pattern.push(b'[');
+                matching.iter().for_each(|&byte| literal(byte, &mut pattern));
+                pattern.push(b']');
+            }
+        }
+    }
+    pattern.push(b'$');
+    pattern
+}
+
+/// How much of a glob stands for its next byte.
+fn part_length(glob: &[u8]) -> usize {
+    let mut end = match glob {
+        [b'\\', _, ..] => return 2,
+        [b'[', b'^', ..] => 2,
+        [b'[', ..] => 1,
+        _ => return glob.len().min(1),
+    };
+    loop {
+        end += match glob[end..] {
+            [b'\\', _, ..] => 2,
+            [b']', ..] => return end + 1,
+            [] => return end,
+            [_, b'-', _, ..] => 3,
+            _ => 1,
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn globs_become_anchored_lua_patterns() {
+        let patterns =
+            ["cart:*", "a?.\\*", "[a-c]x", "[]"].map(|glob| String::from_utf8(super::lua_pattern(glob)).unwrap());
+        assert_eq!(patterns, ["^cart%:.*$", "^a.%.%*$", "^[abc]x$", "^[^%s%S]$"]);
+    }
+}

@@ -1,0 +1,199 @@
+//! Reads a chunked value, or a range of one, a window at a time.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use bytes::{Buf, Bytes};
+
+use super::{Entry, Fitness, Keeper, Store};
+use crate::format::Manifest;
+use crate::resp::{Wire, frame};
+use crate::upstream::{Lane, Lanes, Link, Replies};
+
+/// How far a download asks ahead of what has been taken from it.
+const WINDOW: usize = 1 << 20;
+const MOST_CHUNKS_AHEAD: usize = 2000;
+
+/// Bytes of a value as it was when its manifest was read. Chunks never change, so they can be fetched later.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Snapshot {
+    pub manifest: Manifest,
+    pub range: Range<usize>,
+}
+
+#[derive(Debug)]
+pub enum Miss {
+    Chunk,
+    /// With Redis's error.
+    Refused(Bytes),
+}
+
+/// Why a chunk was missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    /// The key has another value now, or none.
+    Replaced,
+    /// The key has another value now, and Redis evicted part of the old one.
+    ReplacedAndEvicted,
+    /// The key has been removed, as if Redis had evicted it whole.
+    Evicted,
+    Damaged,
+}
+
+impl Snapshot {
+    pub fn whole(manifest: Manifest) -> Self {
+        Self { range: 0..manifest.length, manifest }
+    }
+
+    fn chunks(&self) -> Range<usize> {
+        self.range.start / self.manifest.stride..self.range.end.div_ceil(self.manifest.stride)
+    }
+}
+
+pub struct Download {
+    pub snapshot: Snapshot,
+    store: Rc<Store>,
+    lanes: Rc<Lanes>,
+    link: Option<Rc<Link>>,
+    replies: Replies,
+    /// Chunks that have been asked for and not yet taken.
+    asked: Range<usize>,
+    lease: Option<Rc<Keeper>>,
+}
+
+impl Download {
+    /// Chunks are read through `lanes`, with the reader's own rights.
+    pub fn new(store: &Rc<Store>, lanes: &Rc<Lanes>, snapshot: Snapshot) -> Self {
+        let (first, replies) = (snapshot.chunks().start, Replies::default());
+        Self {
+            snapshot,
+            store: store.clone(),
+            lanes: lanes.clone(),
+            link: None,
+            replies,
+            asked: first..first,
+            lease: None,
+        }
+    }
+
+    /// Asks for as much as the window allows, without waiting.
+    pub fn ask_ahead(&mut self) {
+        let window = WINDOW.div_ceil(self.snapshot.manifest.stride).min(MOST_CHUNKS_AHEAD);
+        let wanted = self.asked.end..self.snapshot.chunks().end.min(self.asked.start + window);
+        if wanted.is_empty() || self.asked.len() > window / 2 {
+            return;
+        }
+        self.asked.end = wanted.end;
+        let mut keys = self.store.namespace.chunks(self.snapshot.manifest.id);
+        let link = self.link.get_or_insert_with(|| self.lanes.shared(Lane::Bulk));
+        link.request_more(&self.replies, wanted.len(), |wire| {
+            wanted.for_each(|index| wire.command(&[b"GET", keys.at(index)]));
+        });
+    }
+
+    /// Adds the next chunk's bytes to `out`. Returns false at the end.
+    pub async fn read_chunk(&mut self, out: &mut Wire) -> Result<bool, Miss> {
+        self.ask_ahead();
+        let Some(index) = self.asked.next() else { return Ok(false) };
+        let Snapshot { manifest, range } = &self.snapshot;
+        let offset = index * manifest.stride;
+        let (mut skip, end) = (range.start.saturating_sub(offset), (range.end - offset).min(manifest.stride));
+        let mut take = end - skip;
+        let lost = |failure: crate::upstream::Failure| Miss::Refused(failure.reply());
+        let mut piece = self.replies.piece().await.map_err(lost)?;
+        // A later APPEND may have made the chunk longer than this manifest says.
+        match frame::header(&piece.bytes) {
+            _ if frame::is_error(&piece.bytes) => return Err(Miss::Refused(piece.bytes)),
+            Some((size, payload)) if size >= end as i64 => skip += piece.bytes.len() - payload.len(),
+            _ => return Err(Miss::Chunk),
+        }
+        loop {
+            let skipped = skip.min(piece.bytes.len());
+            piece.bytes.advance(skipped);
+            piece.bytes.truncate(take);
+            (skip, take) = (skip - skipped, take - piece.bytes.len());
+            out.share(piece.bytes);
+            if piece.ends_reply {
+                return Ok(true);
+            }
+            piece = self.replies.piece().await.map_err(lost)?;
+        }
+    }
+
+    /// Whether the next chunk has begun to arrive.
+    pub fn is_flowing(&self) -> bool {
+        self.replies.has_arrived()
+    }
+
+    pub async fn read_all(mut self, out: &mut Wire) -> Result<(), Miss> {
+        while self.read_chunk(out).await? {}
+        Ok(())
+    }
+
+    /// Keeps the chunks from being freed until this is dropped, and checks that they are there.
+    pub async fn lease(&mut self) -> Result<(), Miss> {
+        self.lease = self.store.lease(&self.lanes, self.snapshot.manifest).await?;
+        let (chunks, link) = (self.snapshot.chunks(), self.lanes.shared(Lane::Bulk));
+        let mut keys = self.store.namespace.chunks(self.snapshot.manifest.id);
+        for first in chunks.clone().step_by(MOST_CHUNKS_AHEAD) {
+            let batch = first..chunks.end.min(first + MOST_CHUNKS_AHEAD);
+            let found = link.request(1, |wire| {
+                wire.header(b'*', 1 + batch.len());
+                wire.bulk(b"EXISTS");
+                batch.clone().for_each(|index| wire.bulk(keys.at(index)));
+            });
+            if frame::integer(&found.checked().await.map_err(Miss::Refused)?) != Some(batch.len() as i64) {
+                return Err(Miss::Chunk);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Store {
+    /// `None` where no lease can be written, as on a replica: the grace is then all that a reader has.
+    async fn lease(
+        self: &Rc<Self>,
+        reader: &Rc<Lanes>,
+        Manifest { id, .. }: Manifest,
+    ) -> Result<Option<Rc<Keeper>>, Miss> {
+        let db = reader.identity.db;
+        if let Some(lease) = self.leases.borrow().get(&(db, id)).and_then(|lease| lease.upgrade()) {
+            return Ok(Some(lease));
+        }
+        let lanes = self.upkeep_lanes(reader);
+        match frame::integer(&self.run(&lanes, Entry::Function("lease"), &[id.to_string().as_bytes()]).await) {
+            Some(1) => {
+                let lease = Rc::new(Keeper::start(self.clone(), lanes, id, "release"));
+                self.leases.borrow_mut().insert((db, id), Rc::downgrade(&lease));
+                Ok(Some(lease))
+            }
+            Some(-1) => Err(Miss::Chunk),
+            _ => Ok(None),
+        }
+    }
+
+    /// Finds out why a reader of `key` missed a chunk, and removes the key if Redis has evicted part of it.
+    pub async fn explain_loss(&self, reader: &Rc<Lanes>, key: &[u8], manifest: Manifest) -> Result<Loss, Bytes> {
+        let (lanes, manifest) = (self.upkeep_lanes(reader), manifest.encode(&self.namespace));
+        let explain = async || self.run(&lanes, Entry::Function("explain_loss"), &[&manifest, key]).await;
+        let mut reply = explain().await;
+        // The eviction policy may be newer than the last look at it.
+        if frame::bulk(&reply) == Some(b"damaged") && self.check_health().await.is_ok() {
+            reply = explain().await;
+        }
+        self.chores.note_write();
+        match frame::bulk(&reply) {
+            Some(b"replaced") => Ok(Loss::Replaced),
+            Some(b"replaced and evicted") => Ok(Loss::ReplacedAndEvicted),
+            Some(b"evicted") => Ok(Loss::Evicted),
+            Some(_) => Ok(Loss::Damaged),
+            None => Err(reply),
+        }
+    }
+
+    /// The ledger is morsel's own business, so a reader needs no right to write it, as long as morsel has one.
+    pub fn upkeep_lanes(&self, reader: &Rc<Lanes>) -> Rc<Lanes> {
+        if self.health.get().fitness == Fitness::Unfit { reader.clone() } else { self.own(reader.identity.db) }
+    }
+}

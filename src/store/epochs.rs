@@ -1,0 +1,61 @@
+//! Keeps the janitor from freeing what one of this proxy's unanswered reads may need.
+//!
+//! A read holds the epoch in which it was sent until its chunks are fetched or leased. Whenever the janitor learns
+//! Redis's time, the epoch ends. A read sent later cannot meet a value retired before that time, so once the ended
+//! epochs have no holders, all such values are safe to free.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant};
+
+/// A read that is stuck for longer must not make Redis run out of memory.
+const LONGEST_HOLD: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Default)]
+pub struct Epoch(Rc<()>);
+
+#[derive(Default)]
+pub struct Epochs {
+    current: RefCell<Epoch>,
+    ended: RefCell<VecDeque<(Weak<()>, i64, Instant)>>,
+    safe: Cell<i64>,
+}
+
+impl Epochs {
+    #[inline]
+    pub fn current(&self) -> Epoch {
+        self.current.borrow().clone()
+    }
+
+    pub fn end(&self, redis_time: i64) {
+        self.ended.borrow_mut().push_back((Rc::downgrade(&self.current.take().0), redis_time, Instant::now()));
+    }
+
+    /// Values retired before this time, by Redis's clock, may be freed.
+    pub fn safe_before(&self) -> i64 {
+        let mut ended = self.ended.borrow_mut();
+        let is_over = |(holders, _, at): &mut (Weak<()>, i64, Instant)| {
+            holders.strong_count() == 0 || at.elapsed() > LONGEST_HOLD
+        };
+        while let Some((_, time, _)) = ended.pop_front_if(is_over) {
+            self.safe.set(time);
+        }
+        self.safe.get()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_unanswered_read_holds_back_its_epoch_and_all_later_ones() {
+        let epochs = super::Epochs::default();
+        epochs.end(10);
+        let read = epochs.current();
+        epochs.end(20);
+        epochs.end(30);
+        assert_eq!(epochs.safe_before(), 10);
+        drop(read);
+        assert_eq!(epochs.safe_before(), 30);
+    }
+}

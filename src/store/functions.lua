@@ -1,0 +1,34 @@
+-- Goes in front of a client's function library, after prelude.lua. Each function is registered twice: under its own
+-- name for clients of Redis itself, and under a twin's name, with the shim, for FCALL through morsel. So a library that
+-- was loaded round morsel has no twins, and can never run on manifests by mistake.
+--
+-- While a library loads, Lua has no standard functions, and `redis` is another table than while it runs.
+
+---@type fun(): table
+local function morsel_native()
+  return redis
+end
+
+local redis, server = { log = redis.log, LOG_DEBUG = 0, LOG_VERBOSE = 1, LOG_NOTICE = 2, LOG_WARNING = 3,
+  REDIS_VERSION = redis.REDIS_VERSION, REDIS_VERSION_NUM = redis.REDIS_VERSION_NUM }, nil
+server = redis
+
+---@type fun(name: string|table, callback: function?)
+function redis.register_function(name, callback)
+  local spec = callback and { function_name = name, callback = callback } or name
+  local body = spec.callback
+  local function register(as, wrapper)
+    morsel_native().register_function({ function_name = as, callback = wrapper, flags = spec.flags,
+      description = spec.description })
+  end
+  register(spec.function_name, function(keys, args)
+    redis = morsel_native()
+    server = redis
+    return body(keys, args)
+  end)
+  register('morsel__' .. spec.function_name, function(keys, args)
+    redis = morsel_shim(morsel_native(), table.remove(args))
+    server = redis
+    return body(keys, args)
+  end)
+end

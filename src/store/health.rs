@@ -1,0 +1,110 @@
+//! What morsel knows about its Redis, from INFO and from trying its own rights.
+
+use std::str::FromStr;
+
+use super::{Entry, Store};
+use crate::resp::frame;
+use crate::upstream::Lane;
+
+/// Which keys Redis may evict. `lua/context.lua` knows the numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Eviction {
+    #[default]
+    Never = 0,
+    AnyKey = 1,
+    Volatile = 2,
+    ByTtl = 3,
+}
+
+/// Whether morsel's own credentials can run the janitor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fitness {
+    #[default]
+    Unknown,
+    Fit,
+    Unfit,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Health {
+    pub fitness: Fitness,
+    pub eviction: Eviction,
+    pub is_replica: bool,
+    pub used_memory: usize,
+    /// Zero if there is no limit.
+    pub max_memory: usize,
+    pub evicted_keys: u64,
+}
+
+impl Store {
+    /// Updates `health`, and returns the databases that hold keys, or why Redis did not answer.
+    pub async fn check_health(&self) -> Result<Vec<u32>, String> {
+        let reply = self.own(0).shared(Lane::Small).call(&[b"INFO"]).await;
+        let Some(info) = frame::bulk(&reply).map(String::from_utf8_lossy) else {
+            let error = frame::error_text(&reply).unwrap_or_default();
+            if !is_denial(&error) {
+                return Err(error);
+            }
+            self.judge(Some(error));
+            return Ok(Vec::new());
+        };
+        let eviction = match field::<String>(&info, "maxmemory_policy").as_str() {
+            "volatile-ttl" => Eviction::ByTtl,
+            policy if policy.starts_with("volatile") => Eviction::Volatile,
+            policy if policy.starts_with("allkeys") => Eviction::AnyKey,
+            _ => Eviction::Never,
+        };
+        self.health.set(Health {
+            fitness: self.health.get().fitness,
+            eviction,
+            is_replica: field::<String>(&info, "role") == "slave",
+            used_memory: field(&info, "used_memory"),
+            max_memory: field(&info, "maxmemory"),
+            evicted_keys: field(&info, "evicted_keys"),
+        });
+        if self.health.get().fitness != Fitness::Fit {
+            self.check_own_rights().await?;
+        }
+        Ok(info.lines().filter_map(|line| line.strip_prefix("db")?.split_once(":keys=")?.0.parse().ok()).collect())
+    }
+
+    pub async fn check_own_rights(&self) -> Result<(), String> {
+        let reply = self.run(&self.own(0), Entry::Function("missing_rights"), &[]).await;
+        let lacking = frame::elements(&reply).filter_map(frame::bulk).find(|&name| name != b"multi" && name != b"exec");
+        match frame::error_text(&reply) {
+            Some(error) if !is_denial(&error) => return Err(error),
+            Some(error) => self.judge(Some(error)),
+            None => self.judge(lacking.map(|name| format!("the user lacks the ACL rule {}", self.acl_rule(name)))),
+        }
+        Ok(())
+    }
+
+    /// The rule that grants something that the script `missing_rights` named.
+    pub fn acl_rule(&self, lacking: &[u8]) -> String {
+        match lacking {
+            b"keys" => format!("~{}*", self.settings.storage.prefix),
+            command => format!("+{}", String::from_utf8_lossy(command)),
+        }
+    }
+
+    fn judge(&self, problem: Option<String>) {
+        let health = self.health.get();
+        match &problem {
+            Some(reason) if health.fitness != Fitness::Unfit => {
+                tracing::warn!(reason, "not chunking: the credentials in upstream.url cannot run the janitor");
+            }
+            None if health.fitness == Fitness::Unfit => tracing::info!("chunking again: the janitor can run"),
+            _ => {}
+        }
+        self.health.set(Health { fitness: if problem.is_some() { Fitness::Unfit } else { Fitness::Fit }, ..health });
+    }
+}
+
+/// An error that waiting will not cure.
+fn is_denial(error: &str) -> bool {
+    ["NOAUTH", "NOPERM", "WRONGPASS", "ERR AUTH", "ERR unknown command"].iter().any(|start| error.starts_with(start))
+}
+
+fn field<T: FromStr + Default>(info: &str, name: &str) -> T {
+    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.parse().ok()).unwrap_or_default()
+}

@@ -1,0 +1,38 @@
+//! Renews a lease in Redis for as long as something in this proxy holds it.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::{Entry, Store};
+use crate::format::Id;
+use crate::resp::frame;
+use crate::upstream::Lanes;
+
+/// A third of `LEASE_TERM` in `lua/leases.lua`.
+const RENEWAL: Duration = Duration::from_secs(10);
+
+/// Dropping it ends the lease. If the proxy dies first, the lease lapses.
+pub struct Keeper {
+    _alive: oneshot::Sender<()>,
+}
+
+impl Keeper {
+    /// `ending` is the Lua function that gives the lease up.
+    pub(super) fn start(store: Rc<Store>, lanes: Rc<Lanes>, id: Id, ending: &'static str) -> Self {
+        let (alive, mut dropped) = oneshot::channel();
+        tokio::task::spawn_local(async move {
+            let (db, hex) = (lanes.identity.db, id.to_string());
+            while tokio::time::timeout(RENEWAL, &mut dropped).await.is_err() {
+                store.run(&lanes, Entry::Function("renew"), &[hex.as_bytes()]).await;
+            }
+            if store.leases.borrow().get(&(db, id)).is_some_and(|lease| lease.strong_count() == 0) {
+                store.leases.borrow_mut().remove(&(db, id));
+            }
+            let garbage = store.run(&lanes, Entry::Function(ending), &[hex.as_bytes()]).await;
+            store.note_garbage(db, frame::integer(&garbage).unwrap_or(0));
+        });
+        Self { _alive: alive }
+    }
+}

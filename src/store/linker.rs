@@ -1,0 +1,133 @@
+//! Builds scripts from the Lua library: each gets the definitions that it uses, on one line.
+//!
+//! Redis hashes a script's body whenever it is sent, and builds its functions whenever it runs, so less is faster.
+
+use foldhash::{HashMap, HashSet};
+
+const LIBRARY: &[&str] = &[
+    include_str!("lua/bitfield.lua"),
+    include_str!("lua/bytes.lua"),
+    include_str!("lua/catalog.lua"),
+    include_str!("lua/commit.lua"),
+    include_str!("lua/context.lua"),
+    include_str!("lua/emulate.lua"),
+    include_str!("lua/in_place.lua"),
+    include_str!("lua/janitor.lua"),
+    include_str!("lua/keys.lua"),
+    include_str!("lua/leases.lua"),
+    include_str!("lua/ledger.lua"),
+    include_str!("lua/listing.lua"),
+    include_str!("lua/manifest.lua"),
+    include_str!("lua/ranges.lua"),
+    include_str!("lua/shim.lua"),
+    include_str!("lua/whole.lua"),
+];
+
+pub(super) struct Linker {
+    definitions: Vec<String>,
+    by_name: HashMap<String, usize>,
+}
+
+impl Default for Linker {
+    /// A definition starts with a name or `function` in the first column.
+    fn default() -> Self {
+        let mut sources: Vec<String> = Vec::new();
+        for line in LIBRARY.iter().flat_map(|file| file.lines()) {
+            if line != "end" && line.starts_with(is_word) {
+                sources.push(String::new());
+            }
+            if let Some(source) = sources.last_mut() {
+                source.extend([line, "\n"]);
+            }
+        }
+        let definitions: Vec<String> = sources.iter().map(|source| minify(source)).collect();
+        let mut by_name = HashMap::default();
+        for (index, definition) in definitions.iter().enumerate() {
+            let names = definition.trim_start_matches("function ").split(['(', '=']).next().unwrap_or_default();
+            by_name.extend(names.split(',').filter(|&name| name != "_").map(|name| (name.to_owned(), index)));
+        }
+        Self { definitions, by_name }
+    }
+}
+
+impl Linker {
+    /// `code`, after all that it needs.
+    pub fn link(&self, code: &str) -> String {
+        let mut script = String::new();
+        self.add_needs(code, &mut HashSet::default(), &mut script);
+        script + code
+    }
+
+    fn add_needs(&self, code: &str, added: &mut HashSet<usize>, script: &mut String) {
+        for &index in names_in(code).filter_map(|name| self.by_name.get(name)) {
+            if added.insert(index) {
+                self.add_needs(&self.definitions[index], added, script);
+                script.extend(["local ", &self.definitions[index], " "]);
+            }
+        }
+    }
+}
+
+fn is_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+/// Splits code into string literals, words and single other characters. The library quotes with `'` only.
+fn tokens(mut code: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let mut escaped = false;
+        let end = match code.chars().next()? {
+            '\'' => {
+                let closes = |c| {
+                    let plain = !escaped;
+                    escaped = plain && c == '\\';
+                    plain && c == '\''
+                };
+                code[1..].find(closes)? + 2
+            }
+            first if is_word(first) => code.find(|c| !is_word(c)).unwrap_or(code.len()),
+            first => first.len_utf8(),
+        };
+        let (token, rest) = code.split_at(end);
+        code = rest;
+        Some(token)
+    })
+}
+
+/// The words that are not fields or methods.
+fn names_in(code: &str) -> impl Iterator<Item = &str> {
+    let mut before = ["", ""];
+    tokens(code).filter(move |&token| {
+        let is_field = before[1] == ":" || before[1] == "." && before[0] != ".";
+        before = [before[1], token];
+        !is_field
+    })
+}
+
+/// One line, without comments or needless spaces. Comments stand on lines of their own; `' .. '` joins literals.
+pub(super) fn minify(source: &str) -> String {
+    let lines: Vec<&str> =
+        source.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("--")).collect();
+    let line = lines.join(" ").replace("' .. '", "");
+    let (mut code, mut tokens) = (String::new(), tokens(&line).peekable());
+    let tight = |c: char| "(){},=+*/<>~#".contains(c);
+    while let Some(token) = tokens.next() {
+        if token != " " || !(code.ends_with(tight) || tokens.peek().is_some_and(|next| next.starts_with(tight))) {
+            code.push_str(token);
+        }
+    }
+    code
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_script_gets_only_what_it_uses_and_that_first() {
+        let script = Linker::default().link("return failure(run(ARGV)).now");
+        let expected = "local function failure(reply)return type(reply)=='table' and reply.err or nil end \
+            local try=redis.pcall local function run(a)return try(unpack(a))end return failure(run(ARGV)).now";
+        assert_eq!(script, expected);
+    }
+}

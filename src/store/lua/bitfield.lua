@@ -1,0 +1,105 @@
+-- BITFIELD and BITFIELD_RO. Lua's numbers hold 53 bits, so a field is read as its high and low 32 bits.
+
+---@class Field
+---@field verb string
+---@field signed boolean
+---@field width integer
+---@field offset number
+---@field words string[] The operation as a command of its own.
+
+-- Nil if the arguments are not well formed, which Redis will then say.
+---@type fun(a: Args): Field[]?
+function fields_of(a)
+  local fields, overflow, at = {}, 'wrap', 3
+  while at <= #a do
+    local verb = a[at]:lower()
+    local size = verb == 'overflow' and 2 or verb == 'get' and 3 or (verb == 'set' or verb == 'incrby') and 4
+    if not size or at + size - 1 > #a then
+      return nil
+    elseif verb == 'overflow' then
+      overflow = a[at + 1]
+    else
+      local sign, width = a[at + 1]:match('^([iuIU])(%d+)$')
+      local scaled, offset = a[at + 2]:match('^(#?)(%d+)$')
+      if not width or not offset then
+        return nil
+      end
+      fields[#fields + 1] = { verb = verb, signed = sign:lower() == 'i', width = tonumber(width),
+        offset = offset * (scaled == '#' and width or 1), words = { 'overflow', overflow, unpack(a, at, at + size - 1) } }
+    end
+    at = at + size
+  end
+  return fields
+end
+
+-- `read` gives a value's bytes between two offsets, or fewer past its end.
+---@type fun(field: Field, read: fun(first: number, last: number): string): number[]
+function read_field(field, read)
+  local first = math.floor(field.offset / 8)
+  local bytes, halves = read(first, first + 8), { 0, 0 }
+  for place = 0, field.width - 1 do
+    local position = field.offset % 8 + place
+    local set = math.floor((bytes:byte(math.floor(position / 8) + 1) or 0) / 2 ^ (7 - position % 8)) % 2
+    local weight = field.width - 1 - place
+    local half = weight >= 32 and 1 or 2
+    halves[half] = halves[half] + set * 2 ^ (weight % 32) * (place == 0 and field.signed and -1 or 1)
+  end
+  return halves
+end
+
+-- Runs the operations one by one, and reads each result from the string itself.
+---@type fun(a: Args, fields: Field[]): any
+function run_exactly(a, fields)
+  local rehearsal = try(a[1], scratch_key(), unpack(a, 3))
+  if failure(rehearsal) then
+    return rehearsal
+  end
+  local function read(first, last)
+    return call('getrange', a[2], first, last)
+  end
+  local results = {}
+  for at, field in ipairs(fields) do
+    local before = read_field(field, read)
+    local done = field.verb == 'get' or call(a[1], a[2], unpack(field.words))[1]
+    results[at] = done and (field.verb == 'incrby' and read_field(field, read) or before)
+  end
+  return results
+end
+
+-- A result is a number, or its two halves for the proxy to put together.
+---@type fun(a: Args, exact: boolean): any
+function bitfield(a, exact)
+  local fields, writes, wide = fields_of(a), false, false
+  if not fields then
+    return run(a)
+  end
+  for _, field in ipairs(fields) do
+    writes, wide = writes or field.verb ~= 'get', wide or exact and field.width > 53
+  end
+  if writes then
+    return change_in_place(a, wide and function() return run_exactly(a, fields) end or run)
+  end
+  local results = run(a)
+  local value = not failure(results) and chunked(a[2])
+  local function read(first, last)
+    if not value then
+      return call('getrange', a[2], first, last)
+    end
+    return first < value.length and read_range(value, first, math.min(last, value.length - 1)) or ''
+  end
+  for at = 1, (value or wide and not failure(results)) and #fields or 0 do
+    local halves = read_field(fields[at], read)
+    results[at] = exact and halves or halves[1] * 2 ^ 32 + halves[2]
+  end
+  return results
+end
+
+---@type fun(a: Args): any
+function on_bitfield(a)
+  return bitfield(a, false)
+end
+
+---@type fun(a: Args): any
+function exact_bitfield(a)
+  return bitfield(a, true)
+end

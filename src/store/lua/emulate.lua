@@ -1,0 +1,42 @@
+-- Runs one client command through its handler, for the proxy or for a client's script.
+
+-- Any failure becomes an error reply, and no scratch key outlives it.
+---@type fun(handler: function, a: Args): any
+function attempt(handler, a)
+  local done, reply = pcall(handler, a)
+  while scratch[1] do
+    try('unlink', table.remove(scratch))
+  end
+  if done then
+    return reply
+  end
+  return { err = failure(reply) or reply }
+end
+
+-- If a chunk turns out to be evicted, the key goes too, and the command runs again as if Redis had evicted it whole.
+---@type fun(handler: function, a: Args): any
+function emulate(handler, a)
+  for _ = 0, #a + BATCH do
+    local fresh = {}
+    for at, arg in ipairs(a) do
+      fresh[at] = arg
+    end
+    local reply = attempt(handler, fresh)
+    if failure(reply) ~= LOST then
+      return reply
+    end
+    local key = missing.key or (load_record(missing.id) or {}).owner
+    if not key or not evictable(key) then
+      break
+    elseif failure(try('unlink', key)) then
+      -- A read-only script cannot remove the key; a janitor will.
+      for at = 2, #a do
+        a[at] = a[at] == key and base .. 'absent' or a[at]
+      end
+    else
+      missing.key = key
+      retire_if_replaced(missing)
+    end
+  end
+  return { err = DAMAGED }
+end

@@ -1,0 +1,139 @@
+-- Commands that change part of a value.
+
+-- Adds bytes to a chunked value. Chunks only ever grow at their end, so an older manifest still reads what it did.
+---@type fun(value: Value, tail: string): number
+function extend(value, tail)
+  local last, room = chunk_key(value.id, value.chunks - 1), value.chunks * value.stride - value.length
+  if call('strlen', last) ~= value.stride - room then
+    lose(value)
+  end
+  local grown, record = describe(value.id, value.length + #tail, value.stride, value.key), record_of(value)
+  record.chunks, record.bytes = grown.chunks, grown.length
+  save(record)
+  if #tail < room then
+    call('append', last, tail)
+  elseif room > 0 then
+    -- APPEND leaves spare room in a string, which a full chunk should not keep.
+    call('set', last, call('get', last) .. tail:sub(1, room), 'KEEPTTL')
+  end
+  if grown.chunks > value.chunks then
+    count_chunks(record, grown.chunks - value.chunks)
+    for index = value.chunks, grown.chunks - 1 do
+      local offset = index * value.stride - value.length
+      call('set', chunk_key(value.id, index), tail:sub(offset + 1, offset + value.stride))
+    end
+    stamp_expiry(record, value.chunks)
+  end
+  call('set', value.key, grown.manifest, 'KEEPTTL')
+  return grown.length
+end
+
+---@type fun(a: Args): any
+function on_append(a)
+  local key, tail = a[2], a[3]
+  local length = try('strlen', key)
+  if failure(length) then
+    return run(a)
+  end
+  local value = length == 56 and chunked(key)
+  local total = (value and value.length or length) + #tail
+  if total > max_length then
+    return { err = 'ERR string exceeds maximum allowed size (proto-max-bulk-len)' }
+  end
+  if not value and (total <= rule_for(key) or not needs_chunks(key, total, peek(key) .. tail:sub(1, 57))) then
+    local reply = run(a)
+    if reply == 56 then
+      disarm(key)
+    end
+    return reply
+  end
+  -- Appending nothing has Redis check the client's rights and its memory, and send the notification.
+  check_access()
+  call(a[1], key, '')
+  if value then
+    return extend(value, tail)
+  elseif length > 0 then
+    return extend(split(key, length), tail)
+  end
+  local stored, record = store(key, tail)
+  call('set', key, stored.manifest, 'KEEPTTL')
+  follow_ttl(record)
+  return total
+end
+
+-- Turns a chunked value back into a plain string. The owner changes last, so a failure leaves it whole.
+---@type fun(value: Value)
+function thaw(value)
+  local copy = plain_copy(value)
+  copy_deadline(value.key, copy)
+  call('rename', copy, value.key)
+  retire_if_replaced(value)
+end
+
+-- Thaws the key unless the command is going to fail, which a rehearsal on an empty key shows.
+---@type fun(a: Args, runner: fun(a: Args): any): any
+function change_in_place(a, runner)
+  local key, value = a[2], chunked(a[2])
+  if value then
+    local rehearsal = try(a[1], scratch_key(), unpack(a, 3))
+    if failure(rehearsal) then
+      return rehearsal
+    end
+    thaw(value)
+  end
+  local reply = runner(a)
+  if not failure(reply) then
+    disarm(key)
+  end
+  return reply
+end
+
+---@type fun(a: Args): any
+function on_setbit(a)
+  return change_in_place(a, run)
+end
+
+---@type fun(a: Args): any
+function on_setrange(a)
+  if a[4] == '' then
+    return unless_plain(a, function(value) return value.length end)
+  end
+  return change_in_place(a, run)
+end
+
+-- Redis reads no float longer than this, and refuses a manifest in the same words.
+LONGEST_FLOAT = 5120
+
+---@type fun(a: Args): any
+function on_incrbyfloat(a)
+  local value = chunked(a[2])
+  if value and value.length <= LONGEST_FLOAT then
+    local rehearsal = try(a[1], plain_copy(value), a[3])
+    if failure(rehearsal) then
+      return rehearsal
+    end
+    thaw(value)
+  end
+  return run(a)
+end
+
+-- Before a command that morsel does not know. The arguments after the name are its keys.
+---@type fun(a: Args): any
+function thaw_keys(a)
+  for at = 2, #a do
+    local value = chunked(a[at])
+    if value then
+      thaw(value)
+    end
+  end
+  return 0
+end
+
+---@type fun(a: Args): any
+function on_increx(a)
+  local value = chunked(a[2])
+  if value and value.length <= LONGEST_FLOAT then
+    thaw(value)
+  end
+  return run(a)
+end

@@ -1,0 +1,157 @@
+-- Commands that give a value another name, database or lifetime.
+
+---@type fun(a: Args): any
+function on_rename(a)
+  local value, old = chunked(a[2]), chunked_here(a[3])
+  local record
+  if value then
+    -- The record goes first: a janitor that looked at the old name would free the value.
+    begin_writing()
+    record = record_of(value)
+    record.owner = a[3]
+    save(record)
+  end
+  local reply = run(a)
+  if record and not holds(a[3], record.id) then
+    record.owner = a[2]
+    save(record)
+  end
+  retire_if_replaced(old)
+  return reply
+end
+
+-- Runs `work` in another database, and comes back even if it fails.
+---@type fun(database: string|integer, work: function): any
+function in_database(database, work)
+  call('select', database)
+  local done, result = pcall(work)
+  call('select', db)
+  if not done then
+    error(result, 0)
+  end
+  return result
+end
+
+---@type fun(database: string|integer): boolean
+function is_database(database)
+  return not failure(try('select', database)) and not failure(try('select', db))
+end
+
+-- An id has one owner, so the copy gets chunks of its own.
+---@type fun(a: Args): any
+function on_copy(a)
+  local target = db
+  for at = 4, #a - 1 do
+    target = a[at]:lower() == 'db' and a[at + 1] or target
+  end
+  if not is_database(target) or a[2] == a[3] and tonumber(target) == db then
+    return run(a)
+  end
+  local value, old = chunked(a[2]), in_database(target, function() return chunked_here(a[3]) end)
+  local copy = value and describe(new_id(), value.length, value.stride, a[3])
+  if value then
+    if not is_whole(value) then
+      lose(value)
+    end
+    a[2] = scratch_key()
+    call('set', a[2], copy.manifest)
+    copy_deadline(value.key, a[2])
+  end
+  local reply = run(a)
+  if reply == 1 and value then
+    local expiry, record = record_of(value).expiry, in_database(target, function() return record_of(copy) end)
+    for index = 0, value.chunks - 1 do
+      call('copy', chunk_key(value.id, index), chunk_key(copy.id, index), 'DB', target)
+    end
+    in_database(target, function()
+      record.expiry = expiry
+      save(record)
+      count_chunks(record, record.chunks)
+    end)
+  end
+  if old then
+    in_database(target, function() retire_if_replaced(old) end)
+  end
+  return reply
+end
+
+---@type fun(a: Args): any
+function on_move(a)
+  local value = chunked(a[2])
+  local record
+  if value then
+    begin_writing()
+    record = record_of(value)
+  end
+  local reply = run(a)
+  if reply == 1 and record then
+    in_database(a[3], function()
+      record.readers = 0
+      save(record)
+      schedule(record.id, now() + FIRST_LOOK)
+      count_chunks(record, record.chunks)
+    end)
+    for index = 0, record.chunks - 1 do
+      call('move', chunk_key(record.id, index), a[3])
+    end
+    count_chunks(record, -record.chunks)
+    strike(record)
+  end
+  return reply
+end
+
+-- PERSIST, and GETEX with PERSIST. A key without a TTL must not be left with chunks that Redis may evict, or has.
+---@type fun(a: Args): any
+function on_persist(a)
+  local value = chunked(a[2])
+  local record = value and load_record(value.id)
+  if value and eviction ~= NEVER and not is_whole(value) then
+    lose(value)
+  end
+  local reply = run(a)
+  if value and (not record or record.expiry > 0) and not failure(reply) then
+    begin_writing()
+    record = record_of(value)
+    record.expiry = math.max(record.expiry, FAR_OFF)
+    follow_ttl(record)
+  end
+  return reply
+end
+
+---@type fun(a: Args): any
+function on_restore(a)
+  local old = chunked_here(a[2])
+  check_access()
+  local reply = run(a)
+  if not failure(reply) then
+    retire_if_replaced(old)
+    local head = peek(a[2])
+    local length = head and call('strlen', a[2])
+    if head and needs_chunks(a[2], length, head) then
+      split(a[2], length)
+    end
+  end
+  return reply
+end
+
+-- The other server would get a manifest without its chunks.
+---@type fun(a: Args): any
+function on_migrate(a)
+  local keys = { a[4] }
+  for at = #a, 7, -1 do
+    keys = a[4] == '' and a[at]:lower() == 'keys' and { unpack(a, at + 1) } or keys
+  end
+  for _, key in ipairs(keys) do
+    if chunked(key) then
+      return { err = 'ERR morsel: MIGRATE cannot move a chunked value; use DUMP and RESTORE' }
+    end
+  end
+  return run(a)
+end
+
+---@type fun(a: Args): any
+function on_select(a)
+  local reply = run(a)
+  db = failure(reply) and db or tonumber(a[2])
+  return reply
+end

@@ -1,0 +1,109 @@
+-- The manifest, as in format/manifest.rs.
+
+---@class Value
+---@field id string In hex.
+---@field length number
+---@field stride integer
+---@field chunks integer
+---@field manifest string
+---@field key string? Its owner, if known.
+
+-- The magic; then format version 1, a string, no codec and no flags.
+MAGIC = '\245morsel\0'
+FORM = '\1\0\0\0'
+
+---@type fun(bytes: any): boolean
+function is_manifest(bytes)
+  return type(bytes) == 'string' and #bytes == 56 and bytes:sub(1, 8) == MAGIC
+    and redis.sha1hex(bytes:sub(1, 48)):sub(1, 8) == bytes:sub(49)
+end
+
+---@type fun(manifest: string): string
+function id_in(manifest)
+  return string.format('%08x%08x%08x%08x', struct.unpack('>I4I4I4I4', manifest, 13))
+end
+
+-- Nil for a manifest of a newer format or another prefix.
+---@type fun(manifest: string, key: string?): Value?
+function parse_own(manifest, key)
+  if manifest:sub(9, 12) == FORM and manifest:sub(29, 36) == stamp then
+    local length, stride = struct.unpack('>I8I4', manifest, 37)
+    local chunks = math.ceil(length / stride)
+    return { id = id_in(manifest), length = length, stride = stride, chunks = chunks, manifest = manifest, key = key }
+  end
+end
+
+---@type fun(manifest: string, key: string?): Value
+function parse(manifest, key)
+  return parse_own(manifest, key)
+    or error('ERR morsel: this value was stored under another storage.prefix, or by a newer morsel', 0)
+end
+
+---@type fun(id: string, length: number, stride: integer, key: string): Value
+function describe(id, length, stride, key)
+  local raw_id = id:gsub('..', function(pair) return string.char(tonumber(pair, 16)) end)
+  local body = MAGIC .. FORM .. raw_id .. stamp .. struct.pack('>I8I4', length, stride)
+  return parse(body .. redis.sha1hex(body):sub(1, 8), key)
+end
+
+---@type fun(): string
+function new_id()
+  seed = redis.sha1hex(seed)
+  return seed:sub(1, 32)
+end
+
+-- The start of a string: enough to tell a manifest, however long the string is. Other types give nil.
+---@type fun(key: string): string?
+function peek(key)
+  local head = try('getrange', key, '0', '56')
+  if not failure(head) then
+    return head
+  end
+  if not head.err:find('^WRONGTYPE') then
+    error(head.err, 0)
+  end
+end
+
+---@type fun(key: string): Value?
+function chunked(key)
+  local head = peek(key)
+  return is_manifest(head) and parse(head, key) or nil
+end
+
+-- For a key that is about to be overwritten: another prefix's value is left to that prefix's janitor.
+---@type fun(key: string): Value?
+function chunked_here(key)
+  local head = peek(key)
+  return is_manifest(head) and parse_own(head, key) or nil
+end
+
+---@type fun(key: string, id: string): boolean
+function holds(key, id)
+  local head = peek(key)
+  return head ~= nil and #head == 56 and id_in(head) == id
+end
+
+---@type fun(id: string, index: integer): string
+function chunk_key(id, index)
+  return base .. 'c:' .. id .. ':' .. index
+end
+
+-- Runs a command on many chunks at once, and adds up the replies.
+---@type fun(command: string, id: string, from: integer, to: integer): integer
+function on_chunks(command, id, from, to)
+  local sum = 0
+  for first = from, to - 1, BATCH do
+    local keys = {}
+    for index = first, math.min(first + BATCH, to) - 1 do
+      keys[#keys + 1] = chunk_key(id, index)
+    end
+    sum = sum + call(command, unpack(keys))
+  end
+  return sum
+end
+
+-- EXISTS, unlike a read, does not make a chunk look used to Redis's eviction.
+---@type fun(value: Value|Record): boolean
+function is_whole(value)
+  return on_chunks('exists', value.id, 0, value.chunks) == value.chunks
+end

@@ -1,0 +1,121 @@
+-- Reads of a part of a value, or about it. Each runs the client's command first: on a manifest that checks the
+-- arguments, and on any other key it is the answer.
+
+-- Calls `answer` only for a chunked value and valid arguments.
+---@type fun(a: Args, answer: fun(value: Value): any): any
+function unless_plain(a, answer)
+  local reply = run(a)
+  local value = not failure(reply) and chunked(a[2])
+  if value then
+    return answer(value)
+  end
+  return reply
+end
+
+-- Redis's reading of a range whose ends may count from the back.
+---@type fun(first: number, last: number, length: number): number, number
+function clamp(first, last, length)
+  first, last = first < 0 and first + length or first, last < 0 and last + length or last
+  return math.max(first, 0), math.min(math.max(last, 0), length - 1)
+end
+
+---@type fun(a: Args): any
+function on_strlen(a)
+  local length = run(a)
+  local value = length == 56 and chunked(a[2])
+  return value and value.length or length
+end
+
+---@type fun(a: Args, read: fun(value: Value, first: number, last: number): any): any
+function get_range(a, read)
+  return unless_plain(a, function(value)
+    local from, to = tonumber(a[3]), tonumber(a[4])
+    local first, last = clamp(from, to, value.length)
+    return (first > last or to < 0 and from < 0 and from > to) and '' or read(value, first, last)
+  end)
+end
+
+---@type fun(a: Args): any
+function on_getrange(a)
+  return get_range(a, read_range)
+end
+
+-- A long range is left to the proxy to stream: it gets the manifest, the first byte and the length.
+---@type fun(a: Args): any
+function view_range(a)
+  return get_range(a, function(value, first, last)
+    return last - first < 16384 and read_range(value, first, last) or { value.manifest, first, last - first + 1 }
+  end)
+end
+
+---@type fun(a: Args): any
+function on_getbit(a)
+  return unless_plain(a, function(value)
+    local offset, width = tonumber(a[3]), value.stride * 8
+    return offset >= value.length * 8 and 0
+      or call('getbit', present_chunk(value, math.floor(offset / width)), offset % width)
+  end)
+end
+
+-- Goes through the chunks of a range given in bytes or bits, until `visit` returns something.
+-- It gets a chunk's key, the range within it, and the number of its first bit.
+---@type fun(value: Value, first: number, last: number, unit: string?, visit: function): number?, number?
+function each_span(value, first, last, unit, visit)
+  local scale = unit and unit:lower() == 'bit' and 8 or 1
+  local width = value.stride * scale
+  first, last = clamp(first, last, value.length * scale)
+  if first > last then
+    return -1
+  end
+  for index = math.floor(first / width), math.floor(last / width) do
+    local span = { math.max(first - index * width, 0), math.min(last - index * width, width - 1), unit }
+    local found = visit(present_chunk(value, index), span, index * value.stride * 8)
+    if found then
+      return found
+    end
+  end
+end
+
+---@type fun(a: Args): any
+function on_bitcount(a)
+  return unless_plain(a, function(value)
+    local first, last, sum = tonumber(a[3] or 0), tonumber(a[4] or -1), 0
+    if not (a[4] and first < 0 and last < 0 and first > last) then
+      each_span(value, first, last, a[5], function(key, span) sum = sum + call('bitcount', key, unpack(span)) end)
+    end
+    return sum
+  end)
+end
+
+---@type fun(a: Args): any
+function on_bitpos(a)
+  return unless_plain(a, function(value)
+    local found = each_span(value, tonumber(a[4] or 0), tonumber(a[5] or -1), a[6], function(key, span, offset)
+      local position = call('bitpos', key, a[3], unpack(span))
+      return position >= 0 and offset + position or nil
+    end)
+    -- With no end given, a string is taken to go on in zeros.
+    return found or a[3] == '0' and not a[5] and value.length * 8 or -1
+  end)
+end
+
+---@type fun(a: Args): any
+function on_memory(a)
+  local usage = run(a)
+  -- Looking into a key makes it recently used, so only keys of a manifest's size are looked into.
+  local value = type(usage) == 'number' and usage > 56 + #a[3] and usage < 200 + 2 * #a[3] and chunked(a[3])
+  if not value then
+    return usage
+  end
+  local function usage_of(index)
+    return call('memory', 'usage', chunk_key(value.id, index)) or lose(value)
+  end
+  return usage + usage_of(0) * (value.chunks - 1) + usage_of(value.chunks - 1)
+end
+
+-- Valkey keeps a string of a manifest's length inside its key.
+---@type fun(a: Args): any
+function on_object(a)
+  local reply = run(a)
+  return reply == 'embstr' and redis.VALKEY_VERSION and chunked(a[3]) and 'raw' or reply
+end

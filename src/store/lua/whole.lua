@@ -1,0 +1,107 @@
+-- Commands that need all the bytes of a value and change none. They run on plain copies in scratch keys.
+
+---@type fun(a: Args, first: integer, last: integer): any
+function run_on_copies(a, first, last)
+  for at = first, last do
+    a[at] = readable(a[at])
+  end
+  return run(a)
+end
+
+---@type fun(a: Args): any
+function on_dump(a)
+  return run_on_copies(a, 2, 2)
+end
+
+---@type fun(a: Args): any
+function on_lcs(a)
+  return run_on_copies(a, 2, 3)
+end
+
+---@type fun(a: Args): any
+function on_stralgo(a)
+  local at = 3
+  while at + 2 <= #a and a[at]:lower() ~= 'keys' do
+    at = at + (a[at]:lower() == 'strings' and 3 or 1)
+  end
+  return run_on_copies(a, at + 1, at + 2 <= #a and at + 2 or 0)
+end
+
+---@type fun(a: Args): any
+function on_bitop(a)
+  local old = chunked_here(a[3])
+  local reply = run_on_copies(a, 4, #a)
+  if not failure(reply) then
+    retire_if_replaced(old)
+    disarm(a[3])
+  end
+  return reply
+end
+
+-- Whether a SORT pattern names strings, not fields of hashes or the element itself.
+---@type fun(pattern: string): boolean
+function names_strings(pattern)
+  return pattern:find('^[^*]*%*') ~= nil and not pattern:find('^[^*]*%*.-%->.')
+end
+
+-- If a weight is chunked, copies all weights to scratch keys, and returns the pattern of those.
+---@type fun(a: Args, pattern: string): string
+function plain_weights(a, pattern)
+  local found, any = try(a[1], a[2], 'BY', 'nosort', 'GET', '#', 'GET', pattern), false
+  for at = 2, table.maxn(found), 2 do
+    any = any or is_manifest(found[at])
+  end
+  for at = 2, any and table.maxn(found) or 0, 2 do
+    local element, weight = found[at - 1], found[at]
+    if is_manifest(weight) then
+      plain_copy(parse(weight, (pattern:gsub('%*', function() return element end, 1))), 'by:' .. element)
+    elseif weight then
+      begin_writing()
+      call('set', scratch_key('by:' .. element), weight)
+    end
+  end
+  return any and base .. 't:by:*' or pattern
+end
+
+-- Calls `visit` with the place and the bytes of each chunked value that the GET patterns fetched.
+---@type fun(results: string[], patterns: string[], visit: fun(at: integer, bytes: string))
+function each_fetched(results, patterns, visit)
+  for at = 1, patterns[1] and table.maxn(results) or 0 do
+    if is_manifest(results[at]) and names_strings(patterns[(at - 1) % #patterns + 1]) then
+      visit(at, read_whole(parse(results[at])))
+    end
+  end
+end
+
+---@type fun(a: Args): any
+function on_sort(a)
+  local patterns, unstored, target, at = {}, { a[1], a[2] }, nil, 3
+  while at <= #a do
+    local word, operand = a[at]:lower(), a[at + 1]
+    local width = word == 'limit' and 3 or operand and (word == 'by' or word == 'get' or word == 'store') and 2 or 1
+    if width == 2 and word == 'by' and names_strings(operand) then
+      a[at + 1] = plain_weights(a, operand)
+    end
+    patterns[#patterns + 1] = word == 'get' and operand or nil
+    if width == 2 and word == 'store' then
+      target = operand
+    else
+      for offset = 0, width - 1 do
+        unstored[#unstored + 1] = a[at + offset]
+      end
+    end
+    at = at + width
+  end
+  -- With STORE this is a rehearsal: a lost chunk must show before anything is written.
+  local results, any = (patterns[1] or not target) and run(unstored) or {}, false
+  each_fetched(results, patterns, function(place, bytes) results[place], any = bytes, true end)
+  if not target then
+    return results
+  end
+  local stored = run(a)
+  if any and not failure(stored) then
+    local list = call('lrange', target, 0, -1)
+    each_fetched(list, patterns, function(place, bytes) call('lset', target, place - 1, bytes) end)
+  end
+  return stored
+end

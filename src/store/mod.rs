@@ -1,0 +1,128 @@
+//! Chunked values in Redis: writing, reading and keeping them alive. It knows nothing of clients.
+//!
+//! All truth is in Redis, and every change to it is one script from `lua/`. What a [`Store`] remembers only saves time.
+
+mod catalog;
+mod chores;
+mod context;
+mod download;
+mod epochs;
+mod health;
+mod hints;
+mod keeper;
+mod linker;
+mod scripts;
+mod upload;
+pub mod wrap;
+
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use secrecy::ExposeSecret;
+
+pub use self::catalog::Catalog;
+pub use self::chores::Chores;
+pub use self::download::{Download, Loss, Miss, Snapshot};
+pub use self::epochs::{Epoch, Epochs};
+pub use self::health::{Fitness, Health};
+pub use self::hints::{Hints, Written};
+pub use self::keeper::Keeper;
+pub use self::scripts::{Entry, Script, Sha};
+pub use self::upload::{Upload, fill_chunks};
+use self::{context::Context, scripts::Scripts};
+use crate::format::{self, Id, Manifest, Namespace};
+use crate::resp::Wire;
+use crate::settings::Settings;
+use crate::upstream::{Identity, Lane, Lanes, Login, Pool};
+
+/// The chunk size for a value that is split only because it looks like a manifest.
+const SMALLEST_CHUNK_SIZE: usize = 64;
+
+pub struct Store {
+    pub settings: Settings,
+    pub namespace: Namespace,
+    pub pool: Pool,
+    pub hints: Hints,
+    pub epochs: Epochs,
+    pub chores: Chores,
+    pub catalog: Catalog,
+    pub health: Cell<Health>,
+    context: Context,
+    scripts: Scripts,
+    own_login: Option<Login>,
+    own_lanes: RefCell<HashMap<u32, Rc<Lanes>>>,
+    leases: RefCell<HashMap<(u32, Id), Weak<Keeper>>>,
+}
+
+impl Store {
+    pub fn new(settings: Settings, pool: Pool) -> Rc<Self> {
+        let namespace = Namespace::new(&settings.storage.prefix);
+        let own_login = settings.upstream.credentials().map(|credentials| Login {
+            user: credentials.user.map(Bytes::from),
+            password: Bytes::copy_from_slice(credentials.password.expose_secret().as_bytes()),
+        });
+        Rc::new(Self {
+            context: Context::new(&settings, &namespace),
+            settings,
+            namespace,
+            pool,
+            own_login,
+            hints: Hints::default(),
+            epochs: Epochs::default(),
+            chores: Chores::default(),
+            catalog: Catalog::default(),
+            health: Cell::default(),
+            scripts: Scripts::default(),
+            own_lanes: RefCell::default(),
+            leases: RefCell::default(),
+        })
+    }
+
+    /// No value of at most this length is split, unless it looks like a manifest.
+    #[inline]
+    pub fn smallest_chunk_size(&self) -> usize {
+        self.context.smallest
+    }
+
+    /// The length above which a value written to `key` is split. Without a janitor none is: its chunks would leak.
+    pub fn chunk_size_for(&self, key: &[u8]) -> Option<usize> {
+        self.settings.chunk_size_for(key).filter(|_| self.health.get().fitness != Fitness::Unfit)
+    }
+
+    pub fn new_manifest(&self, key: &[u8], length: usize) -> Manifest {
+        let stride = format::stride_for(self.chunk_size_for(key).unwrap_or(SMALLEST_CHUNK_SIZE));
+        Manifest { id: Id(rand::random()), length, stride }
+    }
+
+    /// Links with morsel's own credentials, for its own work only.
+    pub fn own(&self, db: u32) -> Rc<Lanes> {
+        let identity = || Identity { login: self.own_login.clone(), db, ..Identity::default() };
+        self.own_lanes.borrow_mut().entry(db).or_insert_with(|| self.pool.lanes(&identity())).clone()
+    }
+
+    pub fn script(&self, entry: Entry) -> Rc<Script> {
+        self.scripts.get(entry)
+    }
+
+    /// The last argument of every script.
+    pub fn write_context(&self, wire: &mut Wire, db: u32) {
+        self.context.write(wire, db, self.health.get());
+    }
+
+    /// Runs a script beside the clients' commands, so that it can be sent again with its body.
+    pub async fn run(&self, lanes: &Lanes, entry: Entry, args: &[&[u8]]) -> Bytes {
+        let (script, link) = (self.script(entry), lanes.shared(Lane::Small));
+        let send = |with_body| {
+            link.request(1, |wire| {
+                script.write_head(wire, with_body, false, args.len() + 2);
+                wire.number(0);
+                args.iter().for_each(|arg| wire.bulk(arg));
+                self.write_context(wire, lanes.identity.db);
+            })
+        };
+        let reply = send(false).next().await;
+        if reply.starts_with(b"-NOSCRIPT") { send(true).next().await } else { reply }
+    }
+}

@@ -1,0 +1,62 @@
+-- Gives a client's script a `redis` that knows chunked values. It goes in front of the script as one line, so line
+-- numbers stay as they were, and it runs on every call, so it builds the library only when a command needs it.
+--
+-- wrap.rs fills in the capitalised names: the library, the chunk's name, and the lines that end in a tail call.
+
+---@type fun(redis: table, context: string): table
+local function morsel_shim(redis, context)
+  local smallest, reserved = struct.unpack('>I4Bc0', context)
+  local library
+
+  local function slow(reply, ...)
+    library = library or (function() return LIBRARY end)()
+    return library(reply, ...)
+  end
+
+  local function invoke(...)
+    local name, key = ...
+    if type(name) ~= 'string' then
+      return redis.pcall(...)
+    elseif type(key) == 'string' and key:find(reserved, 1, true) == 1 then
+      return slow(nil, ...)
+    end
+    -- Up to "getset" (at 43) they take values, and up to "mget" (at 61) may give them. The rest need the library.
+    local at = (' set setex psetex setnx mset msetnx msetex getset get getdel mget '
+      .. 'getex delex delifeq persist strlen getrange substr getbit bitcount bitpos memory object dump digest lcs stralgo '
+      .. 'bitop sort sort_ro append setbit setrange incrbyfloat increx bitfield bitfield_ro rename renamenx copy move '
+      .. 'restore restore-asking migrate select dbsize keys scan randomkey info '):find(' ' .. name:lower() .. ' ', 1, true)
+    if not at then
+      return redis.pcall(...)
+    elseif at > 61 then
+      return slow(nil, ...)
+    elseif at <= 43 then
+      for place, arg in ipairs({ ... }) do
+        if type(arg) == 'string' and (#arg > smallest or #arg == 56 or place > 3 and arg:find('^[Ii][Ff]%a%a%a?$')) then
+          return slow(nil, ...)
+        end
+      end
+    end
+    local reply = redis.pcall(...)
+    for _, value in pairs(type(reply) == 'table' and reply or { reply }) do
+      if type(value) == 'string' and #value == 56 then
+        return slow(reply, ...)
+      end
+    end
+    return reply
+  end
+
+  local function call(...)
+    local reply = invoke(...)
+    if type(reply) ~= 'table' or not reply.err then
+      return reply
+    end
+    -- Redis reports the line that raised an error, so this one is raised from a chunk that is empty up to the caller's
+    -- line. A tail call leaves no trace of its line; there, the command's name picks among those in the script.
+    local tails = TAIL_CALLS
+    local line = tonumber(select(2, pcall(error, '', 3)):match(':(%d+):')) or tails[tostring((...)):lower()] or tails[1]
+    local problem = redis.REDIS_VERSION and reply or reply.err:gsub('^(@user_script: )1:', '%1' .. line .. ':')
+    loadstring(('\n'):rep(line - 1) .. 'error(..., 0)', CHUNK_NAME)(problem)
+  end
+
+  return setmetatable({ call = call, pcall = invoke }, { __index = redis })
+end

@@ -1,0 +1,116 @@
+//! Sends a value's chunks to Redis as they arrive, ahead of the commit.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+use super::{Entry, Keeper, Store};
+use crate::format::{Manifest, Namespace};
+use crate::resp::{Wire, frame};
+use crate::upstream::{Lane, Lanes, Link, Replies};
+
+/// About how much goes to Redis with one update of the ledger.
+const WINDOW: usize = 512 * 1024;
+const MOST_CHUNKS_A_WINDOW: usize = 500;
+/// So that Redis has the next window while it answers one.
+const WINDOWS_IN_FLIGHT: usize = 3;
+
+/// Dropping an upload that was not committed frees its chunks.
+pub struct Upload {
+    pub manifest: Manifest,
+    pub owner: Bytes,
+    pub lanes: Rc<Lanes>,
+    store: Rc<Store>,
+    link: Rc<Link>,
+    sent: usize,
+    replies: Replies,
+    /// The number of replies that each unanswered window has.
+    in_flight: VecDeque<usize>,
+    failure: Option<Bytes>,
+    /// Something removed chunks or their record. The commit will find that too, and knows what to answer.
+    broken: bool,
+    _lease: Keeper,
+}
+
+impl Upload {
+    pub fn begin(store: &Rc<Store>, lanes: Rc<Lanes>, owner: Bytes, length: usize) -> Self {
+        let manifest = store.new_manifest(&owner, length);
+        Self {
+            _lease: Keeper::start(store.clone(), lanes.clone(), manifest.id, "abandon"),
+            link: lanes.shared(Lane::Bulk),
+            store: store.clone(),
+            manifest,
+            owner,
+            lanes,
+            sent: 0,
+            replies: Replies::default(),
+            in_flight: VecDeque::new(),
+            failure: None,
+            broken: false,
+        }
+    }
+
+    /// How many bytes the next [`push`](Self::push) takes; none at the end.
+    pub fn wanted(&self) -> usize {
+        let Manifest { length, stride, .. } = self.manifest;
+        ((WINDOW / stride).clamp(1, MOST_CHUNKS_A_WINDOW) * stride).min(length - self.sent)
+    }
+
+    /// After a failure, this only counts the bytes, so that the client's request can be read to its end.
+    pub async fn push(&mut self, window: Bytes) {
+        let first = self.sent / self.manifest.stride;
+        self.sent += window.len();
+        if self.failure.is_some() || self.broken {
+            return;
+        }
+        let (store, manifest) = (&self.store, &self.manifest);
+        let end = self.sent.div_ceil(manifest.stride);
+        self.link.request_more(&self.replies, 1 + end - first, |wire| {
+            store.script(Entry::Function("stage")).write_head(wire, true, false, 7);
+            wire.number(0);
+            wire.bulk(manifest.id.to_string().as_bytes());
+            wire.bulk(&self.owner);
+            [first, end, self.sent].into_iter().for_each(|number| wire.number(number));
+            store.write_context(wire, self.lanes.identity.db);
+            fill_chunks(wire, &store.namespace, manifest, first, window);
+        });
+        self.in_flight.push_back(1 + end - first);
+        self.await_windows(WINDOWS_IN_FLIGHT - 1).await;
+    }
+
+    /// Waits until Redis has every chunk, or returns its error.
+    pub async fn finish(&mut self) -> Result<(), Bytes> {
+        self.await_windows(0).await;
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Fails if the commit would.
+    pub async fn verify(&self) -> Result<(), Bytes> {
+        let manifest = self.manifest.encode(&self.store.namespace);
+        let reply = self.store.run(&self.lanes, Entry::Function("verify"), &[&manifest, &self.owner]).await;
+        if frame::is_error(&reply) { Err(reply) } else { Ok(()) }
+    }
+
+    async fn await_windows(&mut self, leaving: usize) {
+        let count: usize = self.in_flight.drain(..self.in_flight.len().saturating_sub(leaving)).sum();
+        for _ in 0..count {
+            match self.replies.checked().await {
+                Ok(reply) => self.broken |= frame::is_nil(&reply),
+                Err(error) => _ = self.failure.get_or_insert(Bytes::copy_from_slice(&error)),
+            }
+        }
+    }
+}
+
+/// One `SET` for each chunk in `bytes`, from chunk number `first`. With `XX`, it fills only a chunk that a script has
+/// entered in the ledger.
+pub fn fill_chunks(wire: &mut Wire, namespace: &Namespace, manifest: &Manifest, first: usize, mut bytes: Bytes) {
+    let mut keys = namespace.chunks(manifest.id);
+    for index in first..first + bytes.len().div_ceil(manifest.stride) {
+        wire.put(b"*5\r\n$3\r\nSET\r\n");
+        wire.bulk(keys.at(index));
+        wire.shared_bulk(bytes.split_to(manifest.stride.min(bytes.len())));
+        wire.put(b"$2\r\nXX\r\n$7\r\nKEEPTTL\r\n");
+    }
+}

@@ -1,0 +1,85 @@
+//! Puts the prelude in front of clients' scripts and function libraries, and takes it away again.
+
+use std::fmt::Write;
+
+use bytes::Bytes;
+use memchr::memmem;
+
+use super::Store;
+use super::linker::minify;
+use crate::resp::frame::contains;
+
+/// Starts the name of the twin that `functions.lua` registers for each function.
+pub const TWIN: &[u8] = b"morsel__";
+
+const OPENING: &str = "--[[morsel]]";
+const CLOSING: &str = ";--[[/morsel]]";
+
+impl Store {
+    /// `None` if the first line asks for another language than Lua.
+    pub fn wrap_script(&self, source: &[u8]) -> Option<Bytes> {
+        let mut prelude = self.shim(source, "@user_script") + " local redis=morsel_shim(redis,table.remove(ARGV))";
+        // Other ways to the native table cost time to close, so they are closed only where the script names them.
+        if contains(source, b"server") {
+            prelude += "local server=redis.SERVER_NAME and redis";
+        }
+        if ["_G.redis", "_G.server", "_G["].iter().any(|way| contains(source, way.as_bytes())) {
+            prelude +=
+                " local _G=setmetatable({redis=redis,server=redis.SERVER_NAME and redis},{__index=_G,__newindex=_G})";
+        }
+        if contains(source, b"loadstring") {
+            prelude += " local loadstring=function(code,name)local chunk,problem=loadstring(code,name)\
+                if not chunk then return nil,problem end \
+                return loadstring('local redis=... return function(...)'..code..'\\nend',name or code)(redis)end";
+        }
+        insert(source, &prelude)
+    }
+
+    pub fn wrap_library(&self, source: &[u8]) -> Option<Bytes> {
+        let prelude = format!("{} {}", self.shim(source, "@user_function"), minify(include_str!("functions.lua")));
+        insert(source, &prelude).filter(|_| source.starts_with(b"#!"))
+    }
+
+    fn shim(&self, source: &[u8], chunk_name: &str) -> String {
+        let template = self.catalog.template.get_or_init(|| {
+            minify(include_str!("prelude.lua")).replace("return LIBRARY", &self.scripts.linker.link("return intercept"))
+        });
+        template.replace("TAIL_CALLS", &tail_calls(source)).replace("CHUNK_NAME", &format!("'{chunk_name}'"))
+    }
+}
+
+fn insert(source: &[u8], prelude: &str) -> Option<Bytes> {
+    let source = unwrap(source);
+    let start = match source.strip_prefix(b"#!") {
+        Some(engine) if engine.get(..3)?.eq_ignore_ascii_case(b"lua") => memchr::memchr(b'\n', &source)? + 1,
+        Some(_) => return None,
+        None => 0,
+    };
+    let parts = [&source[..start], OPENING.as_bytes(), prelude.as_bytes(), CLOSING.as_bytes(), &source[start..]];
+    Some(parts.concat().into())
+}
+
+/// The source as the client wrote it.
+pub fn unwrap(code: &[u8]) -> Vec<u8> {
+    let start = if code.starts_with(b"#!") { memchr::memchr(b'\n', code).map_or(0, |end| end + 1) } else { 0 };
+    match code[start..].starts_with(OPENING.as_bytes()).then(|| memmem::find(code, CLOSING.as_bytes())).flatten() {
+        Some(end) => [&code[..start], &code[end + CLOSING.len()..]].concat(),
+        None => code.to_vec(),
+    }
+}
+
+/// A Lua table with the line of the first `return redis.call(`, and that of the first for each command.
+fn tail_calls(source: &[u8]) -> String {
+    let mut calls: Vec<(String, usize)> = Vec::new();
+    for (index, line) in String::from_utf8_lossy(source).lines().enumerate() {
+        let Some((_, call)) = line.split_once("return").and_then(|(_, rest)| rest.split_once(".call")) else {
+            continue;
+        };
+        let mut words = call.split(|c: char| !c.is_ascii_alphabetic() && c != '_');
+        calls.push((words.find(|word| !word.is_empty()).unwrap_or_default().to_ascii_lowercase(), index + 1));
+    }
+    // In a Lua table the last entry for a key wins.
+    let mut table = format!("{{{}", calls.first().map_or(1, |(_, line)| *line));
+    calls.iter().rev().for_each(|(name, line)| _ = write!(table, ",['{name}']={line}"));
+    table + "}"
+}

@@ -1,0 +1,183 @@
+//! The task behind a link: connects, writes the queued requests, and hands each reply to its sender.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, BytesMut};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio_util::io::{poll_read_buf, poll_write_buf};
+
+use super::link::State;
+use super::{Failure, Piece};
+use crate::net::{Connector, Reader, Writer};
+use crate::resp::{ReplyScanner, Wire, frame};
+
+/// A reply is handed on in pieces once this much of it is there, so it is never copied or held whole.
+const PIECE_FROM: usize = 4096;
+const SMALLEST_READ: usize = 8 * 1024;
+const LARGEST_READ: usize = 256 * 1024;
+/// How long a dropped link waits for Redis to take what was sent.
+const FAREWELL: Duration = Duration::from_secs(10);
+
+pub(super) async fn run(state: Rc<RefCell<State>>, connector: Rc<Connector>, handshake: (Wire, usize)) {
+    let failure = match connect(&connector, handshake).await {
+        Ok(mut driver) => {
+            match poll_fn(|cx| driver.poll(&mut state.borrow_mut(), cx)).await {
+                Ok(()) => drop(tokio::time::timeout(FAREWELL, driver.close(&state)).await),
+                Err(error) => tracing::debug!(%error, "a connection to Redis ended"),
+            }
+            Failure::OutcomeUnknown
+        }
+        Err(failure) => failure,
+    };
+    let state = &mut *state.borrow_mut();
+    state.answer_all(&failure);
+    state.failure = Some(failure);
+}
+
+/// No client's request is sent until the handshake has succeeded: it would run as another user, or in another database.
+async fn connect(connector: &Connector, (mut handshake, replies): (Wire, usize)) -> Result<Driver, Failure> {
+    let not_sent = |error: io::Error| Failure::NotSent(error.to_string().into());
+    let (reader, writer) = connector.connect().await.map_err(not_sent)?;
+    let (buffer, scanner) = (BytesMut::new(), ReplyScanner::default());
+    let mut driver = Driver { reader, writer, buffer, scanner, scanned: 0, read_size: SMALLEST_READ, flushed: true };
+    driver.writer.write_all_buf(&mut handshake).await.map_err(not_sent)?;
+    driver.writer.flush().await.map_err(not_sent)?;
+    for _ in 0..replies {
+        if let Some(error) = frame::error_text(&driver.read_reply().await.map_err(not_sent)?) {
+            return Err(Failure::Refused(error.into()));
+        }
+    }
+    Ok(driver)
+}
+
+struct Driver {
+    reader: Reader,
+    writer: Writer,
+    buffer: BytesMut,
+    scanner: ReplyScanner,
+    /// How much of `buffer` the scanner has consumed.
+    scanned: usize,
+    read_size: usize,
+    flushed: bool,
+}
+
+impl Driver {
+    /// Ready when the link has been dropped and nobody awaits a reply.
+    fn poll(&mut self, state: &mut State, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.write(state, cx)?;
+        let progressed = self.read(state, cx)?;
+        if state.awaited.is_empty() {
+            state.waiting_since = None;
+            if state.dropped {
+                return Poll::Ready(Ok(()));
+            }
+        } else if progressed || state.waiting_since.is_none() {
+            state.waiting_since = Some(Instant::now());
+        }
+        state.driver.get_or_insert_with(|| cx.waker().clone());
+        Poll::Pending
+    }
+
+    fn write(&mut self, state: &mut State, cx: &mut Context<'_>) -> io::Result<()> {
+        while state.outgoing.has_remaining() {
+            match poll_write_buf(Pin::new(&mut self.writer), cx, &mut state.outgoing)? {
+                Poll::Ready(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Poll::Ready(_) => self.flushed = false,
+                Poll::Pending => return Ok(()),
+            }
+            state.blocked.drain(..).for_each(Waker::wake);
+        }
+        self.flushed = self.flushed || Pin::new(&mut self.writer).poll_flush(cx)?.is_ready();
+        Ok(())
+    }
+
+    fn read(&mut self, state: &mut State, cx: &mut Context<'_>) -> io::Result<bool> {
+        let mut total = 0;
+        while !is_paused(state, cx) {
+            if total >= LARGEST_READ {
+                // Lets the receivers pass this on before more is read.
+                cx.waker().wake_by_ref();
+                break;
+            }
+            if self.buffer.capacity() - self.buffer.len() < self.read_size / 2 {
+                self.buffer.reserve(self.read_size);
+            }
+            let room = self.buffer.capacity() - self.buffer.len();
+            match poll_read_buf(Pin::new(&mut self.reader), cx, &mut self.buffer)? {
+                Poll::Ready(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Poll::Ready(count) => {
+                    total += count;
+                    if count == room {
+                        self.read_size = (self.read_size * 2).min(LARGEST_READ);
+                    }
+                    self.deliver(state)?;
+                }
+                Poll::Pending => break,
+            }
+        }
+        Ok(total > 0)
+    }
+
+    fn deliver(&mut self, state: &mut State) -> io::Result<()> {
+        while self.scanned < self.buffer.len() {
+            let (used, ends_reply) = self.scanner.scan(&self.buffer[self.scanned..]).map_err(io::Error::other)?;
+            self.scanned += used;
+            if !ends_reply && self.scanned < PIECE_FROM {
+                break;
+            }
+            let bytes = self.buffer.split_to(std::mem::take(&mut self.scanned)).freeze();
+            state.handed_on = if ends_reply { 0 } else { state.handed_on + bytes.len() };
+            let piece = Piece { bytes, ends_reply };
+            if let Some(owner) = &state.owner {
+                owner.push(piece);
+                continue;
+            }
+            let Some((inbox, count)) = state.awaited.front_mut() else {
+                let said = frame::error_text(&piece.bytes).unwrap_or_default();
+                return Err(io::Error::other(format!("a reply that nobody asked for: {said}")));
+            };
+            inbox.push(piece);
+            *count -= usize::from(ends_reply);
+            if *count == 0 {
+                state.awaited.pop_front();
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_reply(&mut self) -> io::Result<BytesMut> {
+        loop {
+            let (used, ends_reply) = self.scanner.scan(&self.buffer[self.scanned..]).map_err(io::Error::other)?;
+            self.scanned += used;
+            if ends_reply {
+                return Ok(self.buffer.split_to(std::mem::take(&mut self.scanned)));
+            }
+            if self.reader.read_buf(&mut self.buffer).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+    }
+
+    /// Closing with replies unread would reset the connection, and Redis could lose the last requests.
+    async fn close(&mut self, state: &RefCell<State>) -> io::Result<u64> {
+        let mut rest = std::mem::take(&mut state.borrow_mut().outgoing);
+        self.writer.write_all_buf(&mut rest).await?;
+        self.writer.shutdown().await?;
+        tokio::io::copy(&mut self.reader, &mut pin!(tokio::io::sink())).await
+    }
+}
+
+/// A slow client may hold a link up only while nobody else waits on it.
+fn is_paused(state: &State, cx: &Context<'_>) -> bool {
+    match (&state.owner, state.awaited.front()) {
+        (Some(owner), _) => owner.pauses(cx),
+        (None, Some((inbox, 1))) => state.awaited.len() == 1 && inbox.pauses(cx),
+        _ => false,
+    }
+}

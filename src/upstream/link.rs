@@ -1,0 +1,174 @@
+//! One connection to Redis, as its senders see it. driver.rs moves the bytes.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use super::{Identity, Inbox, Piece, Replies, driver};
+use crate::net::Connector;
+use crate::resp::{Wire, frame};
+
+/// A reply that takes this long is held up by a script, a pause or a huge reply, and new commands go another way.
+const STALL: Duration = Duration::from_millis(50);
+/// A reply of this size takes long enough for new commands to go another way.
+const HUGE_REPLY: usize = 1 << 20;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("ERR morsel: cannot reach Redis, so the command was not run: {0}")]
+    NotSent(Rc<str>),
+    /// Redis's error for the AUTH, HELLO or SELECT that opens the connection.
+    #[error("{0}")]
+    Refused(Rc<str>),
+    #[error("ERR morsel: the connection to Redis was lost, and the command may or may not have run")]
+    OutcomeUnknown,
+}
+
+impl Failure {
+    pub fn reply(&self) -> Bytes {
+        frame::error(self)
+    }
+}
+
+/// The connection closes, after sending what it has, when this is dropped.
+pub struct Link(pub(super) Rc<RefCell<State>>);
+
+#[derive(Default)]
+pub(super) struct State {
+    pub outgoing: Wire,
+    /// Who gets the next replies, and how many.
+    pub awaited: VecDeque<(Rc<Inbox>, usize)>,
+    /// On a dedicated link, gets everything that arrives.
+    pub owner: Option<Rc<Inbox>>,
+    pub driver: Option<Waker>,
+    /// Senders that wait for `outgoing` to shrink.
+    pub blocked: Vec<Waker>,
+    /// How much of the reply that is arriving has been handed on.
+    pub handed_on: usize,
+    pub waiting_since: Option<Instant>,
+    pub failure: Option<Failure>,
+    pub dropped: bool,
+}
+
+impl Link {
+    /// Connects in the background; requests wait meanwhile.
+    pub fn open(connector: &Rc<Connector>, identity: &Identity) -> Rc<Self> {
+        let state = Rc::<RefCell<State>>::default();
+        tokio::task::spawn_local(driver::run(state.clone(), connector.clone(), identity.handshake()));
+        Rc::new(Self(state))
+    }
+
+    /// Queues what `write` writes, which must have `replies` replies. The requests of all tasks that are ready to run
+    /// then go out in one write.
+    #[inline]
+    pub fn send(&self, inbox: &Rc<Inbox>, replies: usize, write: impl FnOnce(&mut Wire)) {
+        let state = &mut *self.0.borrow_mut();
+        write(&mut state.outgoing);
+        if state.owner.is_none() {
+            match state.awaited.back_mut() {
+                Some((last, count)) if Rc::ptr_eq(last, inbox) => *count += replies,
+                _ => state.awaited.push_back((inbox.clone(), replies)),
+            }
+        }
+        if let Some(failure) = &state.failure {
+            let failure = match failure {
+                Failure::OutcomeUnknown => Failure::NotSent("the connection was lost".into()),
+                other => other.clone(),
+            };
+            state.answer_all(&failure);
+        } else if let Some(driver) = state.driver.take() {
+            driver.wake();
+        }
+    }
+
+    /// Sends requests of morsel's own.
+    pub fn request(&self, replies: usize, write: impl FnOnce(&mut Wire)) -> Replies {
+        let inbox = Rc::default();
+        self.send(&inbox, replies, write);
+        Replies(inbox)
+    }
+
+    /// Sends more requests, whose replies follow those awaited in `earlier`.
+    pub fn request_more(&self, earlier: &Replies, replies: usize, write: impl FnOnce(&mut Wire)) {
+        self.send(&earlier.0, replies, write);
+    }
+
+    pub async fn call(&self, args: &[&[u8]]) -> Bytes {
+        self.request(1, |wire| wire.command(args)).next().await
+    }
+
+    /// Gives everything that arrives to one client, which matches replies to requests itself; or ends that.
+    pub fn dedicate(&self, owner: Option<Rc<Inbox>>) {
+        self.0.borrow_mut().owner = owner;
+    }
+
+    #[inline]
+    pub fn unsent(&self) -> usize {
+        self.0.borrow().outgoing.len()
+    }
+
+    pub fn poll_unsent_below(&self, cx: &mut Context<'_>, limit: usize) -> Poll<()> {
+        let state = &mut *self.0.borrow_mut();
+        if state.outgoing.len() < limit {
+            return Poll::Ready(());
+        }
+        if !state.blocked.iter().any(|waker| waker.will_wake(cx.waker())) {
+            state.blocked.push(cx.waker().clone());
+        }
+        Poll::Pending
+    }
+
+    pub async fn unsent_below(&self, limit: usize) {
+        poll_fn(|cx| self.poll_unsent_below(cx, limit)).await;
+    }
+
+    #[inline]
+    pub fn is_dead(&self) -> bool {
+        self.0.borrow().failure.is_some()
+    }
+
+    /// The number of senders that await replies.
+    #[inline]
+    pub(super) fn load(&self) -> usize {
+        self.0.borrow().awaited.len()
+    }
+
+    #[inline]
+    pub(super) fn is_held_up(&self) -> bool {
+        let state = self.0.borrow();
+        state.handed_on > HUGE_REPLY || state.waiting_since.is_some_and(|since| since.elapsed() > STALL)
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        let state = &mut *self.0.borrow_mut();
+        state.dropped = true;
+        if let Some(driver) = state.driver.take() {
+            driver.wake();
+        }
+    }
+}
+
+impl State {
+    /// Ends every wait on this link.
+    pub fn answer_all(&mut self, failure: &Failure) {
+        self.outgoing = Wire::default();
+        self.blocked.drain(..).for_each(Waker::wake);
+        if let Some(owner) = &self.owner {
+            owner.fail(failure.clone());
+        }
+        let reply = failure.reply();
+        for (inbox, count) in self.awaited.drain(..) {
+            if std::mem::take(&mut self.handed_on) > 0 {
+                inbox.fail(failure.clone());
+            }
+            (0..count).for_each(|_| inbox.push(Piece { bytes: reply.clone(), ends_reply: true }));
+        }
+    }
+}

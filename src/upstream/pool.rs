@@ -1,0 +1,98 @@
+//! The links that clients of one identity share, and the spare ones that they borrow.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::{Identity, Link};
+use crate::net::Connector;
+
+/// More links than this to a Redis that is not answering would help no one.
+const MOST_SHARED: usize = 4;
+const MOST_SPARE: usize = 64;
+
+/// Large requests and chunks share no queue with small commands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Small,
+    Bulk,
+}
+
+pub struct Pool {
+    connector: Rc<Connector>,
+    lanes: RefCell<HashMap<Identity, Rc<Lanes>>>,
+}
+
+impl Pool {
+    pub fn new(connector: Rc<Connector>) -> Self {
+        Self { connector, lanes: RefCell::default() }
+    }
+
+    pub fn lanes(&self, identity: &Identity) -> Rc<Lanes> {
+        if let Some(lanes) = self.lanes.borrow().get(identity) {
+            return lanes.clone();
+        }
+        let (connector, identity) = (self.connector.clone(), identity.clone());
+        let lanes = Rc::new(Lanes { identity, connector, shared: Default::default(), spare: RefCell::default() });
+        self.lanes.borrow_mut().insert(lanes.identity.clone(), lanes.clone());
+        lanes
+    }
+
+    /// Closes the links of identities that nobody has, and all that are spare.
+    pub fn trim(&self) {
+        self.lanes.borrow_mut().retain(|_, lanes| {
+            lanes.spare.take();
+            for links in &lanes.shared {
+                let mut first = true;
+                links.borrow_mut().retain(|link| std::mem::take(&mut first) || link.load() > 0);
+            }
+            Rc::strong_count(lanes) > 1
+        });
+    }
+
+    /// Closes a named identity's links with its last client, so that the name leaves CLIENT LIST.
+    pub fn leave(&self, lanes: &Rc<Lanes>) {
+        if lanes.identity.name.is_some() && Rc::strong_count(lanes) <= 2 {
+            self.lanes.borrow_mut().remove(&lanes.identity);
+        }
+    }
+}
+
+pub struct Lanes {
+    pub identity: Identity,
+    connector: Rc<Connector>,
+    shared: [RefCell<Vec<Rc<Link>>>; 2],
+    spare: RefCell<Vec<Rc<Link>>>,
+}
+
+impl Lanes {
+    /// The first link that is not held up: the more clients share a write, the less it costs Redis.
+    #[inline]
+    pub fn shared(&self, lane: Lane) -> Rc<Link> {
+        let mut links = self.shared[lane as usize].borrow_mut();
+        links.retain(|link| !link.is_dead());
+        if let Some(link) = links.iter().find(|link| !link.is_held_up()) {
+            return link.clone();
+        }
+        match links.iter().min_by_key(|link| link.load()) {
+            Some(link) if links.len() >= MOST_SHARED => link.clone(),
+            _ => links.push_mut(Link::open(&self.connector, &self.identity)).clone(),
+        }
+    }
+
+    /// A link for one client alone.
+    pub fn borrow(&self) -> Rc<Link> {
+        let spare = std::iter::from_fn(|| self.spare.borrow_mut().pop()).find(|link| !link.is_dead());
+        spare.unwrap_or_else(|| Link::open(&self.connector, &self.identity))
+    }
+
+    /// Takes back a borrowed link that has no state and awaits no reply.
+    pub fn give_back(&self, link: Rc<Link>) {
+        link.dedicate(None);
+        let mut spare = self.spare.borrow_mut();
+        if spare.len() < MOST_SPARE {
+            spare.push(link);
+        }
+    }
+}
