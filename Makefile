@@ -1,6 +1,6 @@
 IMAGE ?= morsel
 
-.PHONY: help demo test test-clients lint bench image image-test
+.PHONY: fuzz help demo test test-clients lint bench image image-test
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -17,11 +17,15 @@ test-clients: ## Run real client libraries through morsel
 	@.ci/install cargo cc redis-server
 	tests/clients/run
 
+fuzz: ## Fuzz the protocol scanners, the planner and the manifest decoder, a minute each
+	@.ci/install cargo cc g++
+	tests/fuzz/run 60
+
 lint: ## Check formatting, Rust and shell
 	@.ci/install cargo cc rustfmt cargo-clippy shellcheck
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	shellcheck .ci/*
+	shellcheck .ci/* tests/fuzz/run
 
 bench: ## Measure morsel beside direct Redis and twemproxy
 	@.ci/install cargo cc redis-server nutcracker

@@ -5,7 +5,9 @@
 mod support;
 
 mod access;
+mod command_table;
 mod connections;
+mod decoders;
 mod differential;
 mod eviction;
 mod hidden_keys;

@@ -1,0 +1,9 @@
+//! The first byte is the size of each read, and the rest is a stream of replies.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    if let [read, stream @ ..] = input {
+        invariants::replies(stream, &[usize::from(*read) + 1]);
+    }
+});
