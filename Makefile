@@ -1,9 +1,9 @@
 IMAGE ?= morsel
 
-.PHONY: fuzz help demo test test-clients lint bench image image-test
+.PHONY: fuzz help demo test test-clients test-walkthrough lint bench image image-test
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Store a large value through morsel in a throwaway Redis, and serve until Ctrl-C
 	@.ci/install cargo cc redis-server redis-cli
@@ -20,6 +20,10 @@ test-clients: ## Run real client libraries through morsel
 fuzz: ## Fuzz the protocol scanners, the planner and the manifest decoder, a minute each
 	@.ci/install cargo cc g++
 	tests/fuzz/run 60
+
+test-walkthrough: ## Scan, migrate under load and restore a million keys, with no command of 20 ms
+	@.ci/install cargo cc redis-server
+	WALKTHROUGH_KEYS=1000000 cargo test --release --test integration tools::walkthrough -- --nocapture
 
 lint: ## Check formatting, Rust and shell
 	@.ci/install cargo cc rustfmt cargo-clippy shellcheck

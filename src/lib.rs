@@ -4,13 +4,14 @@
 //!
 //! ```text
 //! cli                           one file for each subcommand; all the wiring (in the binary)
-//! proxy  janitor                serving clients; giving memory back
+//! proxy  janitor  audit         serving clients; giving memory back; scan, migrate and the other tools
 //! store                         chunked values in Redis, and the Lua that changes them; knows no clients
 //! plan*  upstream               what to do with a request; connections to Redis, which know no chunks
 //! command*  format*  settings   the command table; every stored byte and key name; typed configuration
-//! resp*  net  glob*             the protocol as raw bytes; sockets; Redis's patterns
+//! resp*  net  glob*  text*      the protocol as raw bytes; sockets; Redis's patterns; keys and sizes for people
 //! ```
 
+pub mod audit;
 pub mod command;
 pub mod format;
 pub mod glob;
@@ -20,4 +21,5 @@ pub mod plan;
 pub mod resp;
 pub mod settings;
 pub mod store;
+pub mod text;
 pub mod upstream;

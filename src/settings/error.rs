@@ -18,7 +18,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn invalid(setting: impl Into<String>, reason: impl Display) -> Self {
+    pub fn invalid(setting: impl Into<String>, reason: impl Display) -> Self {
         Self::Invalid { setting: setting.into(), reason: reason.to_string() }
     }
 }

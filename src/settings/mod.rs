@@ -3,6 +3,8 @@
 //! [`Settings::load`] returns only settings that are in range and agree with each other. Every [`Error`] names the
 //! setting at fault, and neither an error nor `Debug` ever shows a password.
 
+mod admin;
+mod audit;
 mod error;
 mod limits;
 mod log;
@@ -19,6 +21,8 @@ mod values;
 
 use serde::Deserialize;
 
+pub use self::admin::Admin;
+pub use self::audit::Audit;
 pub use self::error::Error;
 pub use self::limits::Limits;
 pub use self::log::{Log, LogFormat};
@@ -38,6 +42,8 @@ pub struct Settings {
     pub upstream: Upstream,
     pub storage: Storage,
     pub limits: Limits,
+    pub audit: Audit,
+    pub admin: Admin,
     pub log: Log,
     #[serde(rename = "rule")]
     pub rules: Vec<Rule>,
@@ -50,10 +56,27 @@ impl Settings {
         settings.server.check()?;
         settings.upstream.check()?;
         settings.upstream.read_password_file()?;
+        settings.admin.read_token()?;
         for (index, rule) in settings.rules.iter().enumerate() {
             rule.check(index)?;
         }
         Ok(settings)
+    }
+
+    /// The first rule that matches.
+    pub fn rule_for(&self, key: &[u8]) -> Option<&Rule> {
+        self.rules.iter().find(|rule| glob::matches(rule.pattern.as_bytes(), key))
+    }
+
+    /// The length above which a string in `key`, or an element of it, counts as big.
+    pub fn big_string_for(&self, key: &[u8]) -> usize {
+        self.audit.big_string.or_else(|| self.rule_for(key)?.chunk_size).unwrap_or(self.storage.chunk_size)
+    }
+
+    /// No string up to this length is big, whatever its key.
+    pub fn smallest_big_string(&self) -> usize {
+        let chunk_sizes = self.rules.iter().filter_map(|rule| rule.chunk_size);
+        self.audit.big_string.unwrap_or_else(|| chunk_sizes.fold(self.storage.chunk_size, usize::min))
     }
 
     /// The size above which a value written to `key` is split, or `None` if it never is.
@@ -61,7 +84,7 @@ impl Settings {
         if self.storage.mode == Mode::Read {
             return None;
         }
-        match self.rules.iter().find(|rule| glob::matches(rule.pattern.as_bytes(), key)) {
+        match self.rule_for(key) {
             Some(rule) => rule.chunk.then(|| rule.chunk_size.unwrap_or(self.storage.chunk_size)),
             None => Some(self.storage.chunk_size),
         }

@@ -11,7 +11,7 @@ use super::Error;
 /// Two underscores, because Kubernetes injects `MORSEL_PORT` and others for a Service named morsel.
 const VARIABLE_PREFIX: &str = "MORSEL__";
 
-const SECTIONS: [&str; 5] = ["server", "upstream", "storage", "limits", "log"];
+const SECTIONS: [&str; 7] = ["server", "upstream", "storage", "limits", "audit", "admin", "log"];
 
 /// The raw input of [`Settings::load`](super::Settings::load), weakest first. Not `Debug`: it may hold passwords.
 #[derive(Clone, Default)]

@@ -130,6 +130,12 @@ fn a_wrong_value_is_refused_by_the_name_of_its_setting() {
         ("limits.max_clients", "-1"),
         ("limits.max_clients", "1.5"),
         ("limits.client_buffer", "0"),
+        ("audit.pace", "0"),
+        ("audit.pace", "101"),
+        ("audit.scan_interval", "'5ms'"),
+        ("admin.listen", "9380"),
+        ("admin.token", "'short'"),
+        ("admin.token_file", "'/no/such/file'"),
         ("log.level", "'loud'"),
         ("log.level", "''"),
         ("log.format", "'xml'"),
@@ -143,7 +149,7 @@ fn a_wrong_value_is_refused_by_the_name_of_its_setting() {
 fn a_misplaced_or_unknown_name_is_refused_by_that_name() {
     for (toml, start) in [
         ("[storage]\nchunksize = 64", "storage: unknown field `chunksize`"),
-        ("[admin]\nlisten = ''", "admin: "),
+        ("[cluster]\nlisten = ''", "cluster: "),
         ("chunk_size = 64", "chunk_size: "),
         ("[rule]\nmatch = '*'", "rule: "),
         ("[[rule]]\nmatch = '*'\n[[rule]]\nmatch = '*'\nslice = true", "rule[1]: unknown field `slice`"),

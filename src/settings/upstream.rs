@@ -1,8 +1,8 @@
 //! `[upstream]`: how morsel reaches Redis.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{fmt, fs};
 
 use secrecy::SecretString;
 use serde::Deserialize;
@@ -85,15 +85,7 @@ impl Upstream {
 
     pub(super) fn read_password_file(&mut self) -> Result<(), Error> {
         let Some(path) = &self.password_file else { return Ok(()) };
-        // The path is left out of errors, in case the password itself was put there.
-        let refuse = |reason| Error::invalid("upstream.password_file", reason);
-        let text = fs::read_to_string(path).map_err(|cause| refuse(format!("cannot read the file: {cause}")))?;
-        // Editors add a byte order mark and a final newline. Spaces may belong to the password.
-        let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        if password.is_empty() {
-            return Err(refuse("the file is empty".to_owned()));
-        }
-        self.url.password = Some(password.into());
+        self.url.password = Some(values::read_secret("upstream.password_file", path)?);
         Ok(())
     }
 }

@@ -3,9 +3,12 @@
 //! Each starts from text, so a value reads the same in the file, in a variable and after a flag.
 
 use std::fmt::Display;
+use std::fs;
+use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
+use secrecy::SecretString;
 use serde::de::{Deserialize, Deserializer, Error};
 
 pub const KIB: usize = 1 << 10;
@@ -35,6 +38,10 @@ pub fn size<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
     }
 }
 
+pub fn some_size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+    size(input).map(Some)
+}
+
 /// A size from 64 bytes to Redis's largest string.
 pub fn chunk_size<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
     let bytes = size(input)?;
@@ -53,6 +60,17 @@ pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Erro
 /// A duration after which something fails, so not zero.
 pub fn timeout<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     Some(duration(input)?).filter(|timeout| !timeout.is_zero()).ok_or_else(|| Error::custom("must be above zero"))
+}
+
+/// The text of a file that holds a secret. The path is left out of errors, in case the secret itself was put there.
+pub fn read_secret(setting: &str, path: &Path) -> Result<SecretString, super::Error> {
+    let refuse = |reason| super::Error::invalid(setting, reason);
+    let text = fs::read_to_string(path).map_err(|cause| refuse(format!("cannot read the file: {cause}")))?;
+    // Editors add a byte order mark and a final newline. Spaces may belong to the secret.
+    match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+        "" => Err(refuse("the file is empty".to_owned())),
+        secret => Ok(secret.into()),
+    }
 }
 
 /// The units of redis.conf, and the IEC ones. Size crates read `1mb` as 1,000,000, where Redis means 1,048,576.

@@ -5,11 +5,13 @@
 use foldhash::{HashMap, HashSet};
 
 const LIBRARY: &[&str] = &[
+    include_str!("lua/audit.lua"),
     include_str!("lua/bitfield.lua"),
     include_str!("lua/bytes.lua"),
     include_str!("lua/catalog.lua"),
     include_str!("lua/commit.lua"),
     include_str!("lua/context.lua"),
+    include_str!("lua/convert.lua"),
     include_str!("lua/emulate.lua"),
     include_str!("lua/in_place.lua"),
     include_str!("lua/janitor.lua"),

@@ -26,7 +26,7 @@ pub use self::catalog::Catalog;
 pub use self::chores::Chores;
 pub use self::download::{Download, Loss, Miss, Snapshot};
 pub use self::epochs::{Epoch, Epochs};
-pub use self::health::{Fitness, Health};
+pub use self::health::{Eviction, Fitness, Health};
 pub use self::hints::{Hints, Written};
 pub use self::keeper::Keeper;
 pub use self::scripts::{Entry, Script, Sha};

@@ -20,6 +20,7 @@ mod reads;
 mod scripts;
 mod settings;
 mod small_commands;
+mod tools;
 mod tracking;
 mod transactions;
 mod uploads;

@@ -1,0 +1,119 @@
+//! Reads and tidies a database's ledger, through `store/lua/audit.lua`.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+
+use super::database::{Database, natural, naturals, parts};
+use super::{Error, Result};
+use crate::format::Manifest;
+use crate::resp::frame;
+
+const RETRY: Duration = Duration::from_millis(250);
+
+/// A chunked value that a key holds.
+pub(super) struct Held<'a> {
+    pub key: &'a [u8],
+    pub manifest: Manifest,
+    pub ttl_ms: Option<u64>,
+}
+
+/// The state of one value's chunks.
+#[derive(Debug, Default)]
+pub(super) struct Examined {
+    pub missing: u64,
+    pub is_evictable: bool,
+    pub is_recorded: bool,
+    pub readers: u64,
+}
+
+/// The values that are left in a ledger.
+#[derive(Default)]
+pub(super) struct Left {
+    pub in_use: u64,
+    pub uploading: u64,
+    pub retired: u64,
+}
+
+impl Database<'_> {
+    pub async fn has_ledger(&self) -> Result<bool> {
+        let [totals, shards] = self.job.store.namespace.ledger_roots();
+        Ok(natural(&self.call(&[b"EXISTS", totals.as_bytes(), shards.as_bytes()]).await?) > Some(0))
+    }
+
+    /// Calls a function that walks the ledger until it is through. Each reply starts with where to go on.
+    pub async fn walk_ledger(
+        &self,
+        function: &'static str,
+        time: Duration,
+        mut take: impl FnMut(&Bytes) -> Result<()>,
+    ) -> Result<()> {
+        let (mut from, time) = (Some(0), time.as_millis().to_string());
+        while let Some(shard) = from {
+            self.job.rest().await?;
+            let reply = self.script(function, &[shard.to_string().as_bytes(), time.as_bytes()]).await?;
+            from = natural(frame::elements(&reply).next().ok_or(Error::Unexpected)?);
+            take(&reply)?;
+        }
+        Ok(())
+    }
+
+    /// Shows `visit` each chunked value in the job's scope.
+    pub async fn held_values(&self, mut visit: impl FnMut(Held<'_>)) -> Result<()> {
+        let take = |reply: &Bytes| {
+            let [_, values] = parts(reply)?;
+            for value in frame::elements(values) {
+                let [key, manifest, ttl] = parts(value)?;
+                let manifest = frame::bulk(manifest).and_then(|it| Manifest::decode(it, &self.job.store.namespace));
+                if let (Some(key), Some(Ok(manifest))) = (frame::bulk(key).filter(|key| self.job.covers(key)), manifest)
+                {
+                    visit(Held { key, manifest, ttl_ms: natural(ttl) });
+                }
+            }
+            Ok(())
+        };
+        self.walk_ledger("list_values", Duration::ZERO, take).await
+    }
+
+    /// `None` if the key holds another value by now.
+    pub async fn examine(&self, key: &[u8], manifest: Manifest) -> Result<Option<Examined>> {
+        let (encoded, mut from) = (manifest.encode(&self.job.store.namespace), 0);
+        let mut examined = Examined::default();
+        while from < manifest.chunks() as u64 {
+            self.job.rest().await?;
+            let reply = self.script("examine_value", &[&encoded, key, from.to_string().as_bytes()]).await?;
+            let Ok([seen, missing, evictable, recorded, readers]) = naturals(&reply) else { return Ok(None) };
+            let missing = examined.missing + missing;
+            examined = Examined { missing, is_evictable: evictable == 1, is_recorded: recorded == 1, readers };
+            from += seen;
+        }
+        Ok(Some(examined))
+    }
+
+    /// Frees the chunks that no key holds, waiting out their grace, so that it takes no running morsel.
+    /// `patience` is how much longer to wait for leases to lapse, if nothing else keeps the ledger.
+    pub async fn settle(&self, patience: Duration) -> Result<Left> {
+        let grace = self.job.store.settings.storage.grace;
+        let mut first_walk_ended = None;
+        self.job.note("freeing chunks");
+        loop {
+            let (mut left, began) = (Left::default(), Instant::now());
+            let add = |reply: &Bytes| {
+                let [_, in_use, uploading, retired] = naturals(reply)?;
+                left.in_use += in_use;
+                left.uploading += uploading;
+                left.retired += retired;
+                Ok(())
+            };
+            self.walk_ledger("settle_ledger", grace, add).await?;
+            let waited = began.saturating_duration_since(*first_walk_ended.get_or_insert_with(Instant::now));
+            let awaits_grace = left.retired > 0 && waited <= grace;
+            let awaits_leases = left.in_use == 0 && left.retired + left.uploading > 0 && waited < patience;
+            if !awaits_grace && !awaits_leases {
+                self.job.note("");
+                return Ok(left);
+            }
+            self.job.pause(RETRY).await?;
+        }
+    }
+}

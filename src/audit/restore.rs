@@ -1,0 +1,148 @@
+//! `morsel restore`: turns chunked values back into plain strings, and removes morsel's own keys.
+//!
+//! A small value is thawed by one script. A larger one streams through morsel into a single SET, under WATCH. Redis
+//! reads such a request piece by piece and keeps the buffer as the string, so no command has to copy it.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::conversion::{executed, no_room};
+use super::database::{Database, checked, natural, parts};
+use super::{Error, Event, Job, Outcome, Result};
+use crate::format::{Manifest, Unreadable};
+use crate::resp::{Wire, frame};
+use crate::store::{Download, Loss, Miss, Snapshot};
+use crate::upstream::Replies;
+
+/// A little more than the term of a lease, which a killed morsel may have left.
+const LEASE_LAPSE: Duration = Duration::from_secs(32);
+const MOST_UNSENT: usize = 1 << 20;
+
+/// Returns the databases in which morsel's keys have to stay, if the job covers every key.
+pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Result<Vec<u32>> {
+    if !dry_run {
+        job.require_primary().await?;
+        job.require_rights().await?;
+    }
+    let mut visited = Vec::new();
+    for database in job.databases().await? {
+        let (mut pages, mut is_plain) = (database.strings(), true);
+        while let Some(keys) = pages.next().await? {
+            for (key, manifest) in database.manifests(keys).await? {
+                let outcome = match manifest {
+                    Err(unreadable) => Outcome::left(unreadable),
+                    Ok(manifest) if dry_run => Outcome::Converted(manifest.length as u64),
+                    Ok(_) => database.convert(&key, async || join(&database, &key).await).await?,
+                };
+                is_plain &= !matches!(outcome, Outcome::Left(_)) || manifest == Err(Unreadable::Prefix);
+                tell(Event { db: database.number, key: key[..].into(), outcome });
+            }
+        }
+        visited.push((database, is_plain));
+    }
+    let mut kept = Vec::new();
+    for (database, is_plain) in visited.iter().filter(|_| !dry_run) {
+        let covers_all = job.scope.pattern.as_ref().is_none_or(|pattern| pattern.0 == b"*");
+        let left = database.settle(if covers_all && *is_plain { LEASE_LAPSE } else { Duration::ZERO }).await?;
+        let is_empty = *is_plain && left.in_use + left.uploading + left.retired == 0;
+        if covers_all && !(is_empty && remove_own_keys(database).await?) {
+            kept.push(database.number);
+        }
+    }
+    Ok(kept)
+}
+
+async fn join(database: &Database<'_>, key: &[u8]) -> Result<Option<Outcome>> {
+    let store = &database.job.store;
+    store.wait_for_room().await;
+    let reply = database.watch_and_run("thaw_if_small", key).await?;
+    let Ok([thawed, garbage, manifest]) = parts(&reply) else { return Ok(Some(Outcome::Needless)) };
+    let manifest = frame::bulk(manifest).and_then(|it| Manifest::decode(it, &store.namespace)?.ok());
+    let manifest = manifest.ok_or(Error::Unexpected)?;
+    let converted = |garbage: &[u8]| {
+        store.note_garbage(database.number, frame::integer(garbage).unwrap_or(0));
+        Outcome::Converted(manifest.length as u64)
+    };
+    if natural(thawed) == Some(1) {
+        return Ok(Some(converted(garbage)));
+    }
+    if database.lacks_room_for(manifest.length).await? {
+        return Ok(Some(no_room()));
+    }
+    match stream_into_place(database, key, manifest).await? {
+        Ok(reply) => Ok(executed(reply)?.and_then(|[set, garbage]| (set == frame::OK).then(|| converted(&garbage)))),
+        Err(Miss::Refused(error)) => checked(error).map(|_| None),
+        Err(Miss::Chunk) => match store.explain_loss(&database.lanes, key, manifest).await {
+            Ok(Loss::Damaged) => Ok(Some(Outcome::left("it is damaged: a chunk is missing; delete or overwrite it"))),
+            Ok(_) => Ok(None),
+            Err(error) => checked(error).map(|_| None),
+        },
+    }
+}
+
+/// Returns the reply to EXEC. If this ends in mid-request, the job does too, and Redis drops the request.
+async fn stream_into_place(
+    database: &Database<'_>,
+    key: &[u8],
+    manifest: Manifest,
+) -> Result<std::result::Result<Bytes, Miss>> {
+    let (store, link) = (&database.job.store, database.link());
+    let mut download = Download::new(store, &database.lanes, Snapshot::whole(manifest));
+    if let Err(miss) = download.lease().await {
+        return Ok(Err(miss));
+    }
+    // Outside a transaction, the SET would overwrite a concurrent write.
+    database.call(&[b"MULTI"]).await?;
+    let set = link.request(1, |wire| {
+        wire.header(b'*', 5);
+        wire.bulk(b"SET");
+        wire.bulk(key);
+        wire.header(b'$', manifest.length);
+    });
+    let miss = send_value(database, &set, download).await?;
+    link.request_more(&set, 0, |wire| wire.put(b"\r\n$2\r\nXX\r\n$7\r\nKEEPTTL\r\n"));
+    let queued = checked(set.next().await);
+    if miss.is_some() || queued.is_err() {
+        let discarded = database.call(&[b"DISCARD"]).await;
+        return queued.and(discarded).map(|reply| miss.map_or(Ok(reply), Err));
+    }
+    let replies = link.request(2, |wire| {
+        database.write_script(wire, "retire_joined", &[&manifest.encode(&store.namespace), key]);
+        wire.command(&[b"EXEC"]);
+    });
+    Ok(Ok(replies.last_of(2).await))
+}
+
+/// Sends as many bytes as the value has: after a missing chunk, zeros, so that the request can be ended and discarded.
+async fn send_value(database: &Database<'_>, set: &Replies, mut download: Download) -> Result<Option<Miss>> {
+    let (link, mut left, mut miss) = (database.link(), download.snapshot.range.len(), None);
+    while left > 0 {
+        let mut piece = Wire::default();
+        if miss.is_none() {
+            miss = download.read_chunk(&mut piece).await.err();
+        } else {
+            piece.share(vec![0; left.min(MOST_UNSENT)].into());
+        }
+        left -= piece.len();
+        link.request_more(set, 0, |wire| wire.append(piece));
+        link.unsent_below(MOST_UNSENT).await;
+        database.job.rest().await?;
+    }
+    Ok(miss)
+}
+
+/// Returns false if a serving morsel has begun a new value.
+async fn remove_own_keys(database: &Database<'_>) -> Result<bool> {
+    database.job.note("removing morsel's keys");
+    let mut pages = database.own_keys();
+    while let Some((_, own)) = pages.next_with_own().await? {
+        for batch in own.chunks(200) {
+            let keys: Vec<&[u8]> = batch.iter().map(|key| &key[..]).collect();
+            if natural(&database.script("remove_own_keys", &keys).await?) != Some(1) {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,133 @@
+-- For the subcommands: what the ledger holds, and clearing it out where no janitor runs.
+
+SHARD_COUNT = 4096
+
+-- Shows `visit` the records of some shards, from number `from` on. It returns true to have a shard shown again.
+-- Returns the number to go on from, or -1 at the end.
+---@type fun(from: string, visit: fun(records: Record[], shard: string): boolean?): integer
+function walk_ledger(from, visit)
+  local number, seen = tonumber(from), 0
+  while number < SHARD_COUNT and seen < 200 do
+    local shard = string.format('%03x', number)
+    local fields, records = call('hgetall', base .. 'l:' .. shard), {}
+    for at = 1, #fields, 2 do
+      records[#records + 1] = unpack_record(fields[at], fields[at + 1])
+    end
+    if visit(records, shard) then
+      return number
+    end
+    number, seen = number + 1, seen + 0.5 + #records
+  end
+  return number < SHARD_COUNT and number or -1
+end
+
+-- Returns where to go on, then the owner, the manifest and the PTTL of each value that is in use.
+---@type fun(from: string): any[]
+function list_values(from)
+  local found = {}
+  local next_from = walk_ledger(from, function(records)
+    for _, record in ipairs(records) do
+      if record.state == LIVE and holds(record.owner, record.id) then
+        found[#found + 1] = { record.owner, peek(record.owner), call('pttl', record.owner) }
+      end
+    end
+  end)
+  return { next_from, found }
+end
+
+-- Returns where to go on, then the number and the bytes of the values that no key holds: first all of them, then those
+-- that a janitor should have freed `slack` milliseconds ago.
+---@type fun(from: string, slack: string): number[]
+function count_orphans(from, slack)
+  local counts = { 0, 0, 0, 0, 0 }
+  counts[1] = walk_ledger(from, function(records, shard)
+    for _, record in ipairs(records) do
+      if record.state >= RETIRED or record.state == LIVE and not holds(record.owner, record.id)
+        or record.state == UPLOADING and record.leased <= now() then
+        local due = tonumber(call('zscore', base .. 'd:' .. shard, record.id)) or 0
+        for at = 2, math.max(due, record.since, record.leased) + slack < now() and 4 or 2, 2 do
+          counts[at], counts[at + 1] = counts[at] + 1, counts[at + 1] + record.bytes
+        end
+      end
+    end
+  end)
+  return counts
+end
+
+-- Applies the janitor's rule to every record, due or not, and frees what is past its grace.
+-- Returns where to go on, then how many values are in use, being uploaded, and retired but not yet free.
+---@type fun(from: string, grace: string): integer[]
+function settle_ledger(from, grace)
+  begin_writing()
+  local counts, left = { 0, 0, 0, 0 }, allowance * 2
+  counts[1] = walk_ledger(from, function(records, shard)
+    local kept = {}
+    for _, record in ipairs(records) do
+      local wanted = record.state < RETIRED and look(record, false)
+      if wanted or kept_until(record) > now() or record.since > now() - grace then
+        kept[#kept + 1] = record.state == LIVE and 2 or record.state == UPLOADING and 3 or 4
+      else
+        allowance = left
+        if not free(record) or allowance <= 0 then
+          return true
+        end
+        left = allowance
+      end
+    end
+    for _, at in ipairs(kept) do
+      counts[at] = counts[at] + 1
+    end
+    -- Redis may have evicted the records and left their schedule.
+    if not kept[1] and call('zscore', base .. 'due', shard) then
+      call('unlink', base .. 'd:' .. shard)
+      close_shard_if_empty(shard)
+    end
+  end)
+  return counts
+end
+
+-- The arguments are keys of morsel's. Removes them and returns 1, unless a value has entered the ledger.
+---@type fun(): integer
+function remove_own_keys()
+  if call('exists', base .. 'due') == 1 then
+    return 0
+  end
+  call('unlink', unpack(ARGV))
+  return 1
+end
+
+-- The arguments are keys of chunks. Returns those that exist and have no record.
+---@type fun(): string[]
+function unrecorded_chunks()
+  local found = {}
+  for _, key in ipairs(ARGV) do
+    if not load_record(key:sub(#base + 3, #base + 34)) and call('exists', key) == 1 then
+      found[#found + 1] = key
+    end
+  end
+  return found
+end
+
+-- The same, but it removes them.
+---@type fun(): integer
+function remove_unrecorded_chunks()
+  local keys = unrecorded_chunks()
+  return keys[1] and call('unlink', unpack(keys)) or 0
+end
+
+-- Looks at some chunks of a value, from number `from` on. Returns nothing if the key holds another value now.
+-- Otherwise: how many it looked at, how many of those are missing or short, whether Redis may have evicted them,
+-- whether the value has a record, and its readers.
+---@type fun(manifest: string, key: string, from: string): integer[]
+function examine_value(manifest, key, from)
+  if peek(key) ~= manifest then
+    return {}
+  end
+  local value, lacking = parse(manifest, key), 0
+  local record, to = load_record(value.id), math.min(from + 500, value.chunks)
+  for index = tonumber(from), to - 1 do
+    local length = try('strlen', chunk_key(value.id, index))
+    lacking = lacking + ((failure(length) or length < chunk_length(value, index)) and 1 or 0)
+  end
+  return { to - from, lacking, evictable(key) and 1 or 0, record and 1 or 0, record and record.readers or 0 }
+end
