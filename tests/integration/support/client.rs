@@ -46,7 +46,7 @@ impl Client {
     }
 
     pub fn try_call(&mut self, command: impl Into<Command>) -> io::Result<Reply> {
-        self.stream.get_mut().write_all(&command.into().encode())?;
+        self.try_write(&command.into().encode())?;
         self.try_read()
     }
 
@@ -101,7 +101,11 @@ impl Client {
 
     #[track_caller]
     pub fn write(&mut self, bytes: &[u8]) {
-        self.stream.get_mut().write_all(bytes).expect("write a request");
+        self.try_write(bytes).expect("write a request");
+    }
+
+    pub fn try_write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.stream.get_mut().write_all(bytes)
     }
 
     pub fn try_read(&mut self) -> io::Result<Reply> {
@@ -132,6 +136,13 @@ impl Client {
             Ok(bytes) => bytes.is_empty(),
             Err(error) => error.kind() == io::ErrorKind::ConnectionReset,
         }
+    }
+
+    /// Reads and drops what the peer still sends, and fails unless it then closes.
+    #[track_caller]
+    pub fn wait_until_closed(&mut self) {
+        let outcome = io::copy(&mut self.stream, &mut io::sink()).map_err(|error| error.kind());
+        assert!(matches!(outcome, Ok(_) | Err(io::ErrorKind::ConnectionReset)), "not closed: {outcome:?}");
     }
 
     pub fn set_timeout(&mut self, timeout: Duration) {

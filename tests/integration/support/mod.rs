@@ -28,7 +28,7 @@ pub use port::Port;
 pub use process::Process;
 pub use random::{Rng, payload};
 pub use redis::{MANIFEST_LEN, PREFIX, Redis};
-pub use relay::Relay;
+pub use relay::{Hold, Relay};
 pub use reply::Reply;
 pub use stack::{Stack, outlast_grace};
 pub use twin::Twin;

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::NamedTempFile;
 
-use super::{Client, Port, Process, Redis};
+use super::{Client, Port, Process, Redis, eventually};
 
 pub struct MorselBuilder {
     command: Command,
@@ -23,6 +23,11 @@ impl MorselBuilder {
     /// Gives a setting, such as `storage.grace`, through the environment.
     pub fn set(mut self, setting: &str, value: &str) -> Self {
         self.command.env(format!("MORSEL__{}", setting.replace('.', "__").to_uppercase()), value);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
+        self.command.env(name, value);
         self
     }
 
@@ -44,7 +49,9 @@ impl MorselBuilder {
     /// Starts the process without waiting for it to serve.
     pub fn spawn(mut self) -> Morsel {
         let port = Port::reserve();
-        self.command.args(["--listen", &format!("127.0.0.1:{}", port.number())]);
+        if !self.command.get_args().any(|arg| arg == "--listen") {
+            self.command.args(["--listen", &format!("127.0.0.1:{}", port.number())]);
+        }
         Morsel { process: Process::spawn(&mut self.command), port, builder: self }
     }
 
@@ -94,6 +101,15 @@ impl Morsel {
         self.check_log();
         self.process = Process::spawn(&mut self.builder.command);
         self.process.wait_until_serving(self.port.number());
+    }
+
+    /// Replaces the text of the configuration file, sends SIGHUP, and waits until morsel logs what came of it.
+    #[track_caller]
+    pub fn reload(&mut self, toml: &str) {
+        std::fs::write(self.builder.config.as_ref().expect("a configuration file"), toml).expect("write the file");
+        let before = self.log().matches("reload").count();
+        self.process.signal("HUP");
+        eventually("morsel has read the file", || self.log().matches("reload").count() > before);
     }
 
     pub fn port(&self) -> u16 {

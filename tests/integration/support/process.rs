@@ -75,9 +75,18 @@ impl Process {
 
     /// The most resident memory that the process has had, in bytes. Linux only.
     pub fn peak_memory(&self) -> usize {
+        self.status("VmHWM:")
+    }
+
+    /// The resident memory, in bytes. Linux only.
+    pub fn memory(&self) -> usize {
+        self.status("VmRSS:")
+    }
+
+    fn status(&self, field: &str) -> usize {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).expect("the process's status");
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        kib.and_then(|kib| kib.trim().parse::<usize>().ok()).expect("VmHWM") * 1024
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+        kib.and_then(|kib| kib.trim().parse::<usize>().ok()).expect(field) * 1024
     }
 }
 

@@ -2,8 +2,12 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
+
+use memchr::memmem;
 
 use super::eventually;
 
@@ -20,30 +24,39 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
+    /// With none, new connections are closed at once.
+    target: Option<u16>,
     /// Traffic that contains these bytes waits, and so does what follows it on its connection.
-    hold: Option<(Direction, Vec<u8>)>,
+    hold: Option<(Hold, Vec<u8>)>,
     held: usize,
-    sockets: Vec<TcpStream>,
+    delay: Duration,
+    /// Each connection's near and far socket.
+    sockets: Vec<[TcpStream; 2]>,
     closed: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Direction {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hold {
     Requests,
     Replies,
+    /// The request passes, and the replies from then on wait.
+    Answers,
 }
 
 impl Relay {
     pub fn to(target: u16) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("bind the relay");
         let relay = Self { port: listener.local_addr().expect("an address").port(), shared: Arc::default() };
+        relay.redirect(Some(target));
         let shared = relay.shared.clone();
         thread::spawn(move || {
             for near in listener.incoming().flatten().take_while(|_| !shared.state().closed) {
-                if let Ok(far) = TcpStream::connect((Ipv4Addr::LOCALHOST, target)) {
-                    shared.spawn_pump(&near, &far, Direction::Requests);
-                    shared.spawn_pump(&far, &near, Direction::Replies);
-                    shared.state().sockets.extend([near, far]);
+                let mut state = shared.state();
+                if let Some(Ok(far)) = state.target.map(|port| TcpStream::connect((Ipv4Addr::LOCALHOST, port))) {
+                    let asked = Arc::<AtomicBool>::default();
+                    shared.spawn_pump(&near, &far, Hold::Requests, asked.clone());
+                    shared.spawn_pump(&far, &near, Hold::Replies, asked);
+                    state.sockets.push([near, far]);
                 }
             }
         });
@@ -58,31 +71,56 @@ impl Relay {
         format!("redis://127.0.0.1:{}", self.port)
     }
 
-    /// Stops each connection's requests at the first read that contains `part`; an empty `part` stops them all.
-    pub fn hold_requests(&self, part: impl AsRef<[u8]>) {
-        self.shared.set_hold(Some((Direction::Requests, part.as_ref().to_vec())));
+    /// Stops each connection at the first read that contains `part`; an empty `part` stops them all.
+    pub fn hold(&self, hold: Hold, part: impl AsRef<[u8]>) {
+        self.shared.set_hold(Some((hold, part.as_ref().to_vec())));
     }
 
-    /// Like [`Self::hold_requests`], for replies.
+    pub fn hold_requests(&self, part: impl AsRef<[u8]>) {
+        self.hold(Hold::Requests, part);
+    }
+
     pub fn hold_replies(&self, part: impl AsRef<[u8]>) {
-        self.shared.set_hold(Some((Direction::Replies, part.as_ref().to_vec())));
+        self.hold(Hold::Replies, part);
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.shared.state().held > 0
     }
 
     #[track_caller]
     pub fn wait_until_holding(&self) {
-        eventually("the relay holds something back", || self.shared.state().held > 0);
+        eventually("the relay holds something back", || self.is_holding());
     }
 
     pub fn resume(&self) {
         self.shared.set_hold(None);
     }
 
+    /// Delays every read of up to 64 KiB, in both directions.
+    pub fn delay(&self, delay: Duration) {
+        self.shared.state().delay = delay;
+    }
+
     /// Closes every open connection and drops what was held back. New connections work.
     pub fn cut(&self) {
-        for socket in self.shared.state().sockets.drain(..) {
+        for socket in self.shared.state().sockets.drain(..).flatten() {
             let _ = socket.shutdown(Shutdown::Both);
         }
         self.resume();
+    }
+
+    /// Ends one direction of every open connection, and leaves the other open.
+    pub fn half_close(&self, direction: Hold) {
+        for sockets in &self.shared.state().sockets {
+            let _ = sockets[usize::from(direction == Hold::Requests)].shutdown(Shutdown::Write);
+        }
+    }
+
+    /// Cuts every connection, and sends new ones to another port, or nowhere.
+    pub fn redirect(&self, target: Option<u16>) {
+        self.shared.state().target = target;
+        self.cut();
     }
 }
 
@@ -100,19 +138,20 @@ impl Shared {
         self.state.lock().expect("the relay's state")
     }
 
-    fn set_hold(&self, hold: Option<(Direction, Vec<u8>)>) {
+    fn set_hold(&self, hold: Option<(Hold, Vec<u8>)>) {
         self.state().hold = hold;
         self.changed.notify_all();
     }
 
-    fn spawn_pump(self: &Arc<Self>, from: &TcpStream, to: &TcpStream, direction: Direction) {
+    /// `asked` tells a connection's replies that a request has passed whose answer is to be held.
+    fn spawn_pump(self: &Arc<Self>, from: &TcpStream, to: &TcpStream, direction: Hold, asked: Arc<AtomicBool>) {
         let [mut from, mut to] = [from, to].map(|socket| socket.try_clone().expect("clone a socket"));
         let shared = self.clone();
         thread::spawn(move || {
             let _ = to.set_nodelay(true);
             let mut buffer = vec![0; 64 << 10];
             while let Ok(len @ 1..) = from.read(&mut buffer) {
-                shared.wait_while_held(direction, &buffer[..len]);
+                thread::sleep(shared.wait_while_held(direction, &buffer[..len], &asked));
                 if to.write_all(&buffer[..len]).is_err() {
                     break;
                 }
@@ -121,14 +160,23 @@ impl Shared {
         });
     }
 
-    fn wait_while_held(&self, direction: Direction, bytes: &[u8]) {
-        let is_held = |state: &mut State| {
-            state.hold.as_ref().is_some_and(|(held, part)| {
-                *held == direction && (part.is_empty() || bytes.windows(part.len()).any(|window| window == part))
-            })
+    /// Returns the delay.
+    fn wait_while_held(&self, direction: Hold, bytes: &[u8], asked: &AtomicBool) -> Duration {
+        let is_held = |state: &mut State| match &state.hold {
+            Some((Hold::Answers, _)) if direction == Hold::Replies => asked.load(Ordering::SeqCst),
+            Some((Hold::Answers, part)) => {
+                asked.fetch_or(memmem::find(bytes, part).is_some(), Ordering::SeqCst);
+                false
+            }
+            hold => {
+                asked.store(false, Ordering::SeqCst);
+                hold.as_ref().is_some_and(|(held, part)| *held == direction && memmem::find(bytes, part).is_some())
+            }
         };
         let mut state = self.state();
         state.held += 1;
-        self.changed.wait_while(state, is_held).expect("the relay's state").held -= 1;
+        let mut state = self.changed.wait_while(state, is_held).expect("the relay's state");
+        state.held -= 1;
+        state.delay
     }
 }
