@@ -18,6 +18,7 @@ pub mod glob;
 pub mod janitor;
 pub mod net;
 pub mod plan;
+pub mod proxy;
 pub mod resp;
 pub mod settings;
 pub mod store;

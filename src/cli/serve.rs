@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use morsel::net::Listener;
+use morsel::proxy::{self, Proxy};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::LocalSet;
 
@@ -53,8 +54,8 @@ impl Serve {
             let shutdown = shutdown_signal().context("cannot handle signals")?;
             let address = &settings.server.listen;
             let listener = Listener::bind(address, tls).await.with_context(|| format!("cannot listen on {address}"))?;
-            drop((settings, listener, connector, shutdown));
-            anyhow::bail!("this build has no proxy")
+            proxy::serve(Proxy::new(settings, connector), listener, shutdown).await;
+            Ok(ExitCode::SUCCESS)
         });
         // Dropping the runtime would wait for any name look-up that is stuck.
         runtime.shutdown_background();

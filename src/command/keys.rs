@@ -95,7 +95,7 @@ impl Keys {
     fn search(self, args: &impl Args) -> (Range<usize>, usize, Option<usize>) {
         let counted =
             |at: usize, step| at + 1..(at + 1).saturating_add(args.natural(at).unwrap_or(0).saturating_mul(step));
-        let after = |start, word| args.find(start, word).map_or(args.count(), |at| at + 1);
+        let after = |start, word| options(args, start).find(|&at| args.is(at, word)).map_or(args.count(), |at| at + 1);
         match self {
             Self::Counted(at) => (counted(at.into(), 1), 1, None),
             Self::CountedPairs => (counted(1, 2), 2, None),
@@ -104,11 +104,22 @@ impl Keys {
                 let first = after(1, "streams");
                 (first..first + (args.count() - first) / 2, 1, None)
             }
-            Self::Stored => (1..2, 1, Some(after(2, "store").min(after(2, "storedist")))),
+            Self::Stored => {
+                let stores = options(args, 2).filter(|&at| args.is(at, "store") || args.is(at, "storedist"));
+                (1..2, 1, stores.last().map(|at| at + 1))
+            }
             Self::Migrated if args.at(3).is_empty() => (after(6, "keys")..args.count(), 1, None),
             Self::Migrated => (3..4, 1, None),
             Self::Compared => (after(2, "keys")..after(2, "keys") + 2, 1, None),
             Self::Span { .. } => (0..0, 1, None),
         }
     }
+}
+
+/// The places from `start` on, but for the operands of options: a group may be named `streams`.
+fn options(args: &impl Args, start: usize) -> impl Iterator<Item = usize> {
+    const OPERANDS: [(&str, usize); 7] =
+        [("by", 1), ("get", 1), ("store", 1), ("storedist", 1), ("auth", 1), ("auth2", 2), ("group", 2)];
+    let operands = |at| OPERANDS.iter().find(|(option, _)| args.is(at, option)).map_or(0, |(_, count)| *count);
+    std::iter::successors(Some(start), move |&at| Some(at + 1 + operands(at))).take_while(|&at| at < args.count())
 }

@@ -114,7 +114,7 @@ pub static COMMANDS: &[Command] = &[
     row("geosearchstore", -8, Writes, TWO, Native),
     row("get", 2, Reads, FIRST, Get),
     row("getbit", 3, Reads, FIRST, Aware("on_getbit")),
-    row("getdel", 2, Writes, FIRST, Get),
+    row("getdel", 2, Writes, FIRST, Aware("on_getdel")),
     row("getex", -2, Writes, FIRST, GetEx),
     row("getrange", 4, Reads, FIRST, Aware("view_range")),
     row("getset", 3, Writes, FIRST, Put),

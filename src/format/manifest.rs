@@ -15,6 +15,13 @@ const CHECKED_LEN: usize = 48;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Id(pub u128);
 
+impl Id {
+    /// From hex, as scripts give it.
+    pub fn parse(hex: &[u8]) -> Option<Self> {
+        u128::from_str_radix(str::from_utf8(hex).ok()?, 16).ok().map(Self)
+    }
+}
+
 impl std::fmt::Display for Id {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:032x}", self.0)

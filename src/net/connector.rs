@@ -36,6 +36,7 @@ impl Connector {
     async fn connect_tcp(&self, host: &str, port: u16) -> io::Result<(Reader, Writer)> {
         let socket = TcpStream::connect((host, port)).await?;
         stream::tune(&socket)?;
+        stream::give_up_early(&socket)?;
         let Some(tls) = &self.tls else {
             return Ok(stream::split_tcp(socket));
         };

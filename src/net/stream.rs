@@ -17,12 +17,21 @@ pub type Writer = Box<dyn AsyncWrite + Unpin>;
 /// Shorter than the idle timeouts of common NAT gateways and load balancers, which start at four minutes.
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+const SERVER_SILENCE: Duration = Duration::from_secs(30);
 
 /// Writes are batched above this layer, so Nagle's algorithm would only delay them; keepalive finds dead peers.
 pub(super) fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let keepalive = TcpKeepalive::new().with_time(KEEPALIVE_IDLE).with_interval(KEEPALIVE_INTERVAL);
     SockRef::from(stream).set_tcp_keepalive(&keepalive)
+}
+
+/// A server that vanishes without a reset, as in most cloud failovers, would otherwise be waited for a quarter of an hour.
+pub(super) fn give_up_early(stream: &TcpStream) -> io::Result<()> {
+    let socket = SockRef::from(stream);
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_user_timeout(Some(SERVER_SILENCE))?;
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(SERVER_SILENCE / 3).with_interval(SERVER_SILENCE / 6))
 }
 
 pub(super) fn split_tcp(stream: TcpStream) -> (Reader, Writer) {

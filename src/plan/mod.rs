@@ -88,7 +88,8 @@ fn put(command: &Command, args: &impl Args, policy: &Policy<'_, impl Fn(&[u8]) -
     } else if is_conditional(command, args) {
         Plan::Emulate("commit_inline")
     } else if gives_values(command, args) {
-        Plan::Join
+        // It cannot run again, so the old value is leased as it is read.
+        Plan::Emulate("commit_simple")
     } else {
         Plan::Forward
     }
@@ -121,7 +122,7 @@ pub fn is_conditional(command: &Command, args: &impl Args) -> bool {
 pub fn gives_values(command: &Command, args: &impl Args) -> bool {
     match command.treatment {
         Treatment::Put => command.name == "getset" || command.name == "set" && args.find(3, "get").is_some(),
-        treatment => matches!(treatment, Treatment::Get | Treatment::GetEx),
+        treatment => matches!(treatment, Treatment::Get | Treatment::GetEx | Treatment::Aware("on_getdel")),
     }
 }
 

@@ -9,6 +9,7 @@ use bytes::{Buf, Bytes, BytesMut};
 const SHARE_FROM: usize = 4096;
 /// A long run of small pieces is cut here, so that growing it never moves much and sent parts are freed.
 const TAIL_LIMIT: usize = 256 * 1024;
+const KEPT_ROOM: usize = 32 * 1024;
 
 /// A queue of bytes in which small pieces are copied together and large ones are shared.
 #[derive(Clone, Debug, Default)]
@@ -99,6 +100,14 @@ impl Wire {
             return self.copy_to_bytes(self.len());
         }
         self.sealed.pop_front().unwrap_or_default()
+    }
+
+    /// When empty, gives back room that a burst has left.
+    #[inline]
+    pub fn shrink(&mut self) {
+        if self.is_empty() && self.tail.capacity() > KEPT_ROOM {
+            *self = Self::default();
+        }
     }
 
     fn seal_tail(&mut self) {

@@ -4,17 +4,20 @@
 //! safe: the client gets NOSCRIPT and sends the script again.
 
 use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::{Entry, Sha, Store};
+use super::{Entry, Script, Sha, Store};
 use crate::resp::frame;
 use crate::upstream::Lane;
 
 const DIGITS: &[u8; 16] = b"0123456789abcdef";
 const MOST_KNOWN: usize = 20_000;
+const MOST_WRAPPED: usize = 256;
+const LONGEST_KEPT_SOURCE: usize = 64 * 1024;
 /// Someone else may have flushed the map, so a script that keeps coming as EVAL is recorded again.
 const RECORD_AGAIN: Duration = Duration::from_secs(60);
 
@@ -22,6 +25,8 @@ const RECORD_AGAIN: Duration = Duration::from_secs(60);
 pub struct Catalog {
     /// With the time at which this proxy last wrote the entry to Redis.
     known: RefCell<HashMap<Sha, (Sha, Option<Instant>)>>,
+    /// The latest scripts that came with their source, wrapped.
+    pub(super) wrapped: RefCell<HashMap<Sha, Rc<Script>>>,
     pub(super) template: OnceCell<String>,
 }
 
@@ -42,12 +47,39 @@ impl Catalog {
         known.insert(sha, (wrapped, None));
     }
 
-    pub fn forget(&self, sha: &Sha) {
-        self.known.borrow_mut().remove(sha);
+    /// Redis has lost the script. Another morsel may have loaded it since, wrapped in another way.
+    pub fn forget(&self, sha: &Sha, wrapped: &Sha) {
+        let mut known = self.known.borrow_mut();
+        if known.get(sha).is_some_and(|(known, recorded)| known == wrapped && recorded.is_some()) {
+            known.remove(sha);
+        }
+    }
+
+    pub fn forget_all(&self) {
+        self.known.take();
     }
 }
 
 impl Store {
+    /// What runs in the place of a client's source, whose SHA is `sha`. `None` if it is not Lua.
+    pub fn wrapped_script(&self, sha: Sha, source: &[u8]) -> Option<Rc<Script>> {
+        let mut wrapped = self.catalog.wrapped.borrow_mut();
+        let script = match wrapped.get(&sha) {
+            Some(script) => script.clone(),
+            None => Rc::new(Script::new(self.wrap_script(source)?)),
+        };
+        if wrapped.len() >= MOST_WRAPPED {
+            wrapped.retain(|_, _| rand::random());
+        }
+        if source.len() <= LONGEST_KEPT_SOURCE {
+            wrapped.insert(sha, script.clone());
+        }
+        if self.catalog.get(&sha) != Some(script.sha) {
+            self.catalog.learn(sha, script.sha);
+        }
+        Some(script)
+    }
+
     /// The error is Redis's, when it is too busy to say.
     pub async fn find_script(&self, sha: &Sha) -> Result<Option<Sha>, Bytes> {
         if let Some(wrapped) = self.catalog.get(sha) {

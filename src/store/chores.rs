@@ -71,7 +71,7 @@ impl Store {
 
     fn usual_budget(&self) -> usize {
         let share_of_limit = Some(self.health.get().max_memory / 32).filter(|&share| share > 0);
-        self.settings.storage.garbage_budget.min(share_of_limit.unwrap_or(usize::MAX))
+        self.current().storage.garbage_budget.min(share_of_limit.unwrap_or(usize::MAX))
     }
 
     /// Waits while values are retired faster than even the shortest grace lets them go.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bytes::{Buf, Bytes};
 
 use super::{Entry, Fitness, Keeper, Store};
-use crate::format::Manifest;
+use crate::format::{Id, Manifest};
 use crate::resp::{Wire, frame};
 use crate::upstream::{Lane, Lanes, Link, Replies};
 
@@ -19,6 +19,8 @@ const MOST_CHUNKS_AHEAD: usize = 2000;
 pub struct Snapshot {
     pub manifest: Manifest,
     pub range: Range<usize>,
+    /// Of a command that answers for a missing key with an empty string.
+    pub is_range: bool,
 }
 
 #[derive(Debug)]
@@ -42,7 +44,7 @@ pub enum Loss {
 
 impl Snapshot {
     pub fn whole(manifest: Manifest) -> Self {
-        Self { range: 0..manifest.length, manifest }
+        Self { range: 0..manifest.length, manifest, is_range: false }
     }
 
     fn chunks(&self) -> Range<usize> {
@@ -95,7 +97,7 @@ impl Download {
     pub async fn read_chunk(&mut self, out: &mut Wire) -> Result<bool, Miss> {
         self.ask_ahead();
         let Some(index) = self.asked.next() else { return Ok(false) };
-        let Snapshot { manifest, range } = &self.snapshot;
+        let Snapshot { manifest, range, .. } = &self.snapshot;
         let offset = index * manifest.stride;
         let (mut skip, end) = (range.start.saturating_sub(offset), (range.end - offset).min(manifest.stride));
         let mut take = end - skip;
@@ -120,12 +122,7 @@ impl Download {
         }
     }
 
-    /// Whether the next chunk has begun to arrive.
-    pub fn is_flowing(&self) -> bool {
-        self.replies.has_arrived()
-    }
-
-    pub async fn read_all(mut self, out: &mut Wire) -> Result<(), Miss> {
+    pub async fn read_all(&mut self, out: &mut Wire) -> Result<(), Miss> {
         while self.read_chunk(out).await? {}
         Ok(())
     }
@@ -171,6 +168,11 @@ impl Store {
             Some(-1) => Err(Miss::Chunk),
             _ => Ok(None),
         }
+    }
+
+    /// Takes over a lease that a script counted for the reader.
+    pub fn adopt_lease(self: &Rc<Self>, reader: &Rc<Lanes>, id: Id) -> Keeper {
+        Keeper::start(self.clone(), self.upkeep_lanes(reader), id, "release")
     }
 
     /// Finds out why a reader of `key` missed a chunk, and removes the key if Redis has evicted part of it.

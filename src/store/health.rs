@@ -30,6 +30,8 @@ pub struct Health {
     pub fitness: Fitness,
     pub eviction: Eviction,
     pub is_replica: bool,
+    /// It is known not to be Valkey, whose scripts also reach `redis` as `server`.
+    pub is_redis: bool,
     pub used_memory: usize,
     /// Zero if there is no limit.
     pub max_memory: usize,
@@ -57,6 +59,7 @@ impl Store {
         self.health.set(Health {
             fitness: self.health.get().fitness,
             eviction,
+            is_redis: !info.contains("valkey_version:"),
             is_replica: field::<String>(&info, "role") == "slave",
             used_memory: field(&info, "used_memory"),
             max_memory: field(&info, "maxmemory"),

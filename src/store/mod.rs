@@ -41,6 +41,7 @@ use crate::upstream::{Identity, Lane, Lanes, Login, Pool};
 const SMALLEST_CHUNK_SIZE: usize = 64;
 
 pub struct Store {
+    /// As they were at the start. [`current`](Self::current) has those that can be reloaded.
     pub settings: Settings,
     pub namespace: Namespace,
     pub pool: Pool,
@@ -49,7 +50,7 @@ pub struct Store {
     pub chores: Chores,
     pub catalog: Catalog,
     pub health: Cell<Health>,
-    context: Context,
+    current: RefCell<(Rc<Settings>, Context)>,
     scripts: Scripts,
     own_login: Option<Login>,
     own_lanes: RefCell<HashMap<u32, Rc<Lanes>>>,
@@ -64,7 +65,7 @@ impl Store {
             password: Bytes::copy_from_slice(credentials.password.expose_secret().as_bytes()),
         });
         Rc::new(Self {
-            context: Context::new(&settings, &namespace),
+            current: RefCell::new((Rc::new(settings.clone()), Context::new(&settings, &namespace))),
             settings,
             namespace,
             pool,
@@ -80,15 +81,26 @@ impl Store {
         })
     }
 
+    #[inline]
+    pub fn current(&self) -> Rc<Settings> {
+        self.current.borrow().0.clone()
+    }
+
+    /// Takes new rules, limits and the like. Where Redis is and what the prefix is stay as they were.
+    pub fn reload(&self, settings: Settings) {
+        let context = Context::new(&settings, &self.namespace);
+        self.current.replace((Rc::new(settings), context));
+    }
+
     /// No value of at most this length is split, unless it looks like a manifest.
     #[inline]
     pub fn smallest_chunk_size(&self) -> usize {
-        self.context.smallest
+        self.current.borrow().1.smallest
     }
 
     /// The length above which a value written to `key` is split. Without a janitor none is: its chunks would leak.
     pub fn chunk_size_for(&self, key: &[u8]) -> Option<usize> {
-        self.settings.chunk_size_for(key).filter(|_| self.health.get().fitness != Fitness::Unfit)
+        self.current().chunk_size_for(key).filter(|_| self.health.get().fitness != Fitness::Unfit)
     }
 
     pub fn new_manifest(&self, key: &[u8], length: usize) -> Manifest {
@@ -108,7 +120,7 @@ impl Store {
 
     /// The last argument of every script.
     pub fn write_context(&self, wire: &mut Wire, db: u32) {
-        self.context.write(wire, db, self.health.get());
+        self.current.borrow().1.write(wire, db, self.health.get());
     }
 
     /// Runs a script beside the clients' commands, so that it can be sent again with its body.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use super::{Entry, Keeper, Store};
-use crate::format::{Manifest, Namespace};
+use crate::format::{Id, Manifest, Namespace};
 use crate::resp::{Wire, frame};
 use crate::upstream::{Lane, Lanes, Link, Replies};
 
@@ -28,14 +28,18 @@ pub struct Upload {
     /// The number of replies that each unanswered window has.
     in_flight: VecDeque<usize>,
     failure: Option<Bytes>,
-    /// Something removed chunks or their record. The commit will find that too, and knows what to answer.
+    /// Something removed chunks or their record.
     broken: bool,
     _lease: Keeper,
 }
 
 impl Upload {
     pub fn begin(store: &Rc<Store>, lanes: Rc<Lanes>, owner: Bytes, length: usize) -> Self {
-        let manifest = store.new_manifest(&owner, length);
+        Self::of(store, lanes, owner.clone(), store.new_manifest(&owner, length))
+    }
+
+    /// For a manifest that has been made already.
+    pub fn of(store: &Rc<Store>, lanes: Rc<Lanes>, owner: Bytes, manifest: Manifest) -> Self {
         Self {
             _lease: Keeper::start(store.clone(), lanes.clone(), manifest.id, "abandon"),
             link: lanes.shared(Lane::Bulk),
@@ -82,14 +86,11 @@ impl Upload {
     /// Waits until Redis has every chunk, or returns its error.
     pub async fn finish(&mut self) -> Result<(), Bytes> {
         self.await_windows(0).await;
+        if std::mem::take(&mut self.broken) {
+            // A chunk may be there and blank. A commit knows what to answer for an id that was never staged.
+            self.manifest.id = Id(rand::random());
+        }
         self.failure.clone().map_or(Ok(()), Err)
-    }
-
-    /// Fails if the commit would.
-    pub async fn verify(&self) -> Result<(), Bytes> {
-        let manifest = self.manifest.encode(&self.store.namespace);
-        let reply = self.store.run(&self.lanes, Entry::Function("verify"), &[&manifest, &self.owner]).await;
-        if frame::is_error(&reply) { Err(reply) } else { Ok(()) }
     }
 
     async fn await_windows(&mut self, leaving: usize) {
@@ -100,6 +101,14 @@ impl Upload {
                 Err(error) => _ = self.failure.get_or_insert(Bytes::copy_from_slice(&error)),
             }
         }
+    }
+}
+
+impl Store {
+    /// Fails if the commit of this upload would.
+    pub async fn verify_upload(&self, lanes: &Lanes, owner: &[u8], manifest: Manifest) -> Result<(), Bytes> {
+        let reply = self.run(lanes, Entry::Function("verify"), &[&manifest.encode(&self.namespace), owner]).await;
+        if frame::is_error(&reply) { Err(reply) } else { Ok(()) }
     }
 }
 

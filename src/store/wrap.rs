@@ -20,7 +20,7 @@ impl Store {
     pub fn wrap_script(&self, source: &[u8]) -> Option<Bytes> {
         let mut prelude = self.shim(source, "@user_script") + " local redis=morsel_shim(redis,table.remove(ARGV))";
         // Other ways to the native table cost time to close, so they are closed only where the script names them.
-        if contains(source, b"server") {
+        if contains(source, b"server") && !self.health.get().is_redis {
             prelude += "local server=redis.SERVER_NAME and redis";
         }
         if ["_G.redis", "_G.server", "_G["].iter().any(|way| contains(source, way.as_bytes())) {

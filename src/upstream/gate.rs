@@ -25,8 +25,10 @@ impl Gate {
 
     /// What a new connection is answered to `request`, after it has logged in.
     pub async fn ask(&self, login: Option<&Login>, request: &[Bytes]) -> Bytes {
+        // Before AUTH, Redis closes a connection for a large request, and others may be waiting on this one.
+        let is_large = request.len() > 10 || request.iter().any(|arg| arg.len() > 16384);
         loop {
-            let resets = self.resets.get();
+            let resets = self.resets.get() && !is_large;
             let link = self.link(resets);
             let replies = link.request(usize::from(resets) + usize::from(login.is_some()) + 1, |wire: &mut Wire| {
                 if resets {
@@ -55,9 +57,11 @@ impl Gate {
     }
 
     fn link(&self, reuse: bool) -> Rc<Link> {
+        let open = || Link::open(&self.connector, &Identity::default());
+        if !reuse {
+            return open();
+        }
         let kept = self.link.take().filter(|link| !link.is_dead());
-        let link = kept.unwrap_or_else(|| Link::open(&self.connector, &Identity::default()));
-        self.link.replace(reuse.then(|| link.clone()));
-        link
+        self.link.borrow_mut().insert(kept.unwrap_or_else(open)).clone()
     }
 }

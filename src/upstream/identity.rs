@@ -15,8 +15,6 @@ pub struct Identity {
     pub login: Option<Login>,
     pub db: u32,
     pub protocol: Protocol,
-    /// The connection bears it, so that CLIENT LIST shows it.
-    pub name: Option<Bytes>,
 }
 
 impl Login {
@@ -37,16 +35,12 @@ impl Identity {
     /// The commands that make a new connection this identity's, and their number.
     pub(super) fn handshake(&self) -> (Wire, usize) {
         let mut wire = Wire::default();
-        let version: &[u8] = if self.protocol == Protocol::Resp3 { b"3" } else { b"2" };
-        let greets = self.protocol == Protocol::Resp3 || self.name.is_some();
+        let greets = self.protocol == Protocol::Resp3;
         if let Some(login) = &self.login {
             login.authenticate(&mut wire);
         }
-        // HELLO sets the name even for a user who may not run CLIENT.
-        match &self.name {
-            Some(name) => wire.command(&[b"HELLO", version, b"SETNAME", name]),
-            None if greets => wire.command(&[b"HELLO", version]),
-            None => {}
+        if greets {
+            wire.command(&[b"HELLO", b"3"]);
         }
         if self.db != 0 {
             wire.command(&[b"SELECT", self.db.to_string().as_bytes()]);

@@ -109,10 +109,6 @@ impl Inbox {
 pub struct Replies(pub(super) Rc<Inbox>);
 
 impl Replies {
-    pub fn has_arrived(&self) -> bool {
-        !self.0.pieces.borrow().is_empty()
-    }
-
     pub async fn piece(&self) -> Result<Piece, Failure> {
         poll_fn(|cx| self.0.poll_pop(cx)).await
     }

@@ -107,6 +107,13 @@ impl Link {
         self.0.borrow_mut().owner = owner;
     }
 
+    /// Ends a dedicated link's service: what still arrives is dropped, and it closes when this handle does.
+    pub fn hang_up(&self) {
+        let deaf = Rc::<Inbox>::default();
+        deaf.abandon();
+        self.dedicate(Some(deaf));
+    }
+
     #[inline]
     pub fn unsent(&self) -> usize {
         self.0.borrow().outgoing.len()

@@ -50,13 +50,6 @@ impl Pool {
             Rc::strong_count(lanes) > 1
         });
     }
-
-    /// Closes a named identity's links with its last client, so that the name leaves CLIENT LIST.
-    pub fn leave(&self, lanes: &Rc<Lanes>) {
-        if lanes.identity.name.is_some() && Rc::strong_count(lanes) <= 2 {
-            self.lanes.borrow_mut().remove(&lanes.identity);
-        }
-    }
 }
 
 pub struct Lanes {

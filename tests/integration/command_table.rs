@@ -96,6 +96,7 @@ fn keys_that_move_are_found_where_the_server_finds_them() {
          migrate h 1 a 0 1; migrate h 1 `` 0 1 COPY KEYS a b;
          msetex 2 a 1 b 2 EX 5; sort a; sort a BY w LIMIT 0 1 STORE b; stralgo LCS KEYS a b LEN;
          xread COUNT 1 STREAMS a b 0 0; xreadgroup GROUP g c STREAMS a >;
+         sort a GET store STORE b; sort a STORE b STORE c; xreadgroup GROUP streams c STREAMS a >;
          zdiff 2 a b; zinter 2 a b WITHSCORES; zintercard 1 a LIMIT 1; zunion 2 a b WEIGHTS 1 2;
          zdiffstore a 1 b; zinterstore a 2 b c; zunionstore a 2 b c AGGREGATE MIN",
     );

@@ -116,7 +116,9 @@ end
 ---@type fun(value: Value): Record
 function checked_upload(value)
   local record = load_record(value.id)
-  if record and record.state == UPLOADING and record.chunks == value.chunks and is_whole(value) then
+  -- A failover loses only the latest writes, so a last chunk that is filled proves that all are.
+  if record and record.state == UPLOADING and record.chunks == value.chunks and is_whole(value)
+    and call('strlen', chunk_key(value.id, value.chunks - 1)) > 0 then
     return record
   end
   if eviction ~= ANY_KEY or record and record.state ~= UPLOADING then
@@ -173,20 +175,38 @@ function run_any_write(a, first, last)
   return (#a > BATCH and last > 2 and run_in_batches or run)(a, first, last)
 end
 
+-- A command that gives the value it removes cannot run again, so that value is leased at once. The proxy releases it.
+---@type fun(reply: any): any
+function leasing(reply)
+  if is_manifest(reply) then
+    lease(id_in(reply))
+  end
+  return reply
+end
+
+---@type fun(a: Args): any
+function on_getdel(a)
+  local reply = run(a)
+  if is_manifest(reply) then
+    retire_if_replaced(parse_own(reply, a[2]))
+  end
+  return leasing(reply)
+end
+
 -- The common case has a script of its own, because a short one is cheaper to send and to start.
 ---@type fun(a: Args): any
 function commit_simple(a)
-  return commit(a, prepare_inline, run)
+  return leasing(commit(a, prepare_inline, run))
 end
 
 ---@type fun(a: Args): any
 function commit_inline(a)
-  return commit(a, prepare_inline, run_any_write)
+  return leasing(commit(a, prepare_inline, run_any_write))
 end
 
 ---@type fun(a: Args): any
 function commit_staged(a)
-  return commit(a, prepare_staged, run_any_write)
+  return leasing(commit(a, prepare_staged, run_any_write))
 end
 
 ---@type fun(a: Args): any

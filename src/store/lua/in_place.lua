@@ -33,7 +33,7 @@ function on_append(a)
   local key, tail = a[2], a[3]
   local length = try('strlen', key)
   if failure(length) then
-    return run(a)
+    return length
   end
   local value = length == 56 and chunked(key)
   local total = (value and value.length or length) + #tail

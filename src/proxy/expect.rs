@@ -1,0 +1,138 @@
+//! What to do with a reply, decided when its request is sent.
+
+use bytes::Bytes;
+
+use crate::command::{Command, Effect};
+use crate::format::Manifest;
+use crate::resp::Protocol;
+use crate::store::{Epoch, Sha, Upload, Written};
+use crate::upstream::Login;
+
+#[derive(Default)]
+pub(super) struct Expect {
+    pub reading: Reading,
+    /// As it went to Redis. Kept only if it may run again, or its reply may hold manifests.
+    pub request: Bytes,
+    /// It changes nothing, and nothing binds it to its place.
+    pub repeatable: bool,
+    pub repeats: u8,
+    /// It was sent after MULTI, so its true reply may come in that of EXEC.
+    pub queued: bool,
+    /// CLIENT REPLY has turned its reply off.
+    pub muted: bool,
+    pub epoch: Option<Epoch>,
+    /// Chunked values that it may have replaced.
+    pub written: Vec<Written>,
+}
+
+#[derive(Default)]
+pub(super) enum Reading {
+    #[default]
+    Plain,
+    /// Manifests become values.
+    Values,
+    /// morsel's keys are left out.
+    Listing(&'static Command),
+    /// A handler of the Lua library ran in the command's place.
+    Handled(Box<Call>),
+    Script(Box<ScriptCall>),
+    /// Of FCALL, with the name that the client used.
+    FunctionCall(Box<Bytes>),
+    /// Of FUNCTION LIST, STATS or LOAD.
+    Functions,
+    /// Nothing was sent, and this is the reply.
+    Local(Box<Bytes>),
+    /// This is the reply, whatever Redis says.
+    Instead(Box<Bytes>),
+    /// This many replies are to requests of morsel's own.
+    Dropped(usize),
+    /// Values that a flush later in the transaction takes away.
+    Rescued,
+    /// Redis's reply passes unchanged, and unless it is an error, this has happened.
+    Event(Box<Event>),
+    Exec,
+    /// Confirmations of this kind: so many, or with zero, until no subscription is left.
+    Confirmations(Audience, usize),
+}
+
+pub(super) struct Call {
+    pub command: &'static Command,
+    /// The client's, with a manifest in place of each split value.
+    pub args: Vec<Bytes>,
+    /// The values that it stores, and their keys.
+    pub stored: Vec<(Bytes, Manifest)>,
+    /// Their leases last until the commit is answered.
+    pub uploads: Vec<Upload>,
+    /// It stands in a transaction of morsel's own, with this many chunks after it.
+    pub wrapped_with: Option<usize>,
+    /// The requests half waits, to send the script again if Redis has lost it.
+    pub awaited: bool,
+}
+
+pub(super) struct ScriptCall {
+    pub sha: Sha,
+    pub wrapped: Sha,
+    /// The client sent the source, so from now on it may use the SHA.
+    pub defines: bool,
+    /// It sent the source, and morsel sent a SHA.
+    pub by_sha: bool,
+    pub awaited: bool,
+}
+
+pub(super) enum Event {
+    Greeted {
+        login: Option<Login>,
+        protocol: Option<Protocol>,
+    },
+    Selected(u32),
+    Reset,
+    Multi,
+    Discarded,
+    Unwatched,
+    Monitoring,
+    /// Database 0 was emptied, or swapped with this one.
+    CatalogLost(Option<u32>),
+    ScriptsFlushed,
+    RightsChanged,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Audience {
+    Channels,
+    Patterns,
+    Shards,
+}
+
+impl Audience {
+    /// For a command that subscribes or unsubscribes.
+    pub fn of(command: &Command) -> Self {
+        match command.name {
+            "subscribe" | "unsubscribe" => Self::Channels,
+            "psubscribe" | "punsubscribe" => Self::Patterns,
+            _ => Self::Shards,
+        }
+    }
+}
+
+impl Call {
+    pub fn new(command: &'static Command, args: Vec<Bytes>) -> Self {
+        Self { command, args, stored: Vec::new(), uploads: Vec::new(), wrapped_with: None, awaited: false }
+    }
+
+    pub fn only_reads(&self) -> bool {
+        self.command.effect == Effect::Reads
+    }
+}
+
+impl From<Reading> for Expect {
+    #[inline]
+    fn from(reading: Reading) -> Self {
+        Self { reading, ..Self::default() }
+    }
+}
+
+impl From<Event> for Expect {
+    fn from(event: Event) -> Self {
+        Reading::Event(Box::new(event)).into()
+    }
+}

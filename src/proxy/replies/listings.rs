@@ -1,0 +1,91 @@
+//! Leaves morsel's keys out of replies that list or count keys.
+
+use bytes::Bytes;
+
+use super::Replies;
+use crate::command::{Command, Treatment};
+use crate::format::Namespace;
+use crate::proxy::session::Closed;
+use crate::resp::{Wire, frame};
+use crate::store::Entry;
+use crate::upstream::Piece;
+
+impl Replies<'_> {
+    pub(super) async fn hide_keys(&mut self, command: &'static Command, first: Piece) -> Result<(), Closed> {
+        let reply = self.whole(first).await?;
+        let namespace = &self.session.proxy.store.namespace;
+        let shown = match command.treatment {
+            _ if frame::is_error(&reply) => None,
+            Treatment::Info => self.recount(&reply).await,
+            Treatment::Counts(handler) => self.count_for_client(command, handler).await,
+            _ if !frame::contains(&reply, namespace.reserved()) => None,
+            _ if command.name == "keys" => Some(without_own_keys(&reply, namespace).1),
+            _ => {
+                let page: Vec<&[u8]> = frame::elements(&reply).collect();
+                let [cursor, keys] = page[..] else { return Err(Closed) };
+                Some([b"*2\r\n", cursor, &without_own_keys(keys, namespace).1].concat().into())
+            }
+        };
+        self.emit(shown.unwrap_or(reply));
+        Ok(())
+    }
+
+    /// For a user who may run DBSIZE or RANDOMKEY, but not the script that corrects them.
+    async fn count_for_client(&self, command: &Command, handler: &'static str) -> Option<Bytes> {
+        let store = &self.session.proxy.store;
+        let envelope =
+            store.run(&store.own(self.session.db()), Entry::Handler(handler), &[command.name.as_bytes()]).await;
+        let reply = frame::elements(&envelope).nth(1).filter(|reply| !frame::is_error(reply))?;
+        Some(if frame::is_nil(reply) { self.session.protocol().nil().into() } else { envelope.slice_ref(reply) })
+    }
+
+    /// INFO with its keyspace lines corrected, if it has any.
+    async fn recount(&self, reply: &[u8]) -> Option<Bytes> {
+        let store = &self.session.proxy.store;
+        let text = String::from_utf8_lossy(frame::bulk(reply)?);
+        let databases: Vec<&[u8]> = text.lines().filter_map(Keyspace::parse).map(|line| line.db.as_bytes()).collect();
+        databases.first()?;
+        let counts =
+            store.run(&store.upkeep_lanes(&self.session.lanes()), Entry::Function("count_own_keys"), &databases).await;
+        let mut counts = frame::elements(&counts);
+        let mut shown = String::with_capacity(text.len());
+        for line in text.split_inclusive('\n') {
+            let Some(Keyspace { db, keys, expires, rest }) = Keyspace::parse(line) else {
+                shown.push_str(line);
+                continue;
+            };
+            let mut own = frame::elements(counts.next()?).filter_map(frame::integer);
+            let (keys, expires) = (keys - own.next()?, (expires - own.next()?).max(0));
+            if keys > 0 {
+                shown.push_str(&format!("db{db}:keys={keys},expires={expires},{rest}"));
+            }
+        }
+        Some(format!("{}{}\r\n{shown}\r\n", char::from(reply[0]), shown.len()).into())
+    }
+}
+
+struct Keyspace<'a> {
+    db: &'a str,
+    keys: i64,
+    expires: i64,
+    rest: &'a str,
+}
+
+impl<'a> Keyspace<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let (db, rest) = line.strip_prefix("db")?.split_once(":keys=")?;
+        let (keys, rest) = rest.split_once(",expires=")?;
+        let (expires, rest) = rest.split_once(',')?;
+        Some(Self { db, keys: keys.parse().ok()?, expires: expires.parse().ok()?, rest })
+    }
+}
+
+/// An array of keys without morsel's, and their number.
+pub(super) fn without_own_keys(keys: &[u8], namespace: &Namespace) -> (usize, Bytes) {
+    let shown: Vec<&[u8]> =
+        frame::elements(keys).filter(|key| !frame::bulk(key).is_some_and(|key| namespace.owns(key))).collect();
+    let mut wire = Wire::default();
+    wire.header(b'*', shown.len());
+    shown.iter().for_each(|key| wire.put(key));
+    (shown.len(), wire.into_bytes())
+}

@@ -1,0 +1,256 @@
+//! The half of a client's task that turns Redis's replies into the client's, in order.
+//!
+//! It never waits for the client: a large value is leased and left for the output to stream. It may wait for Redis,
+//! and then nothing overtakes it, pushes included.
+
+mod events;
+mod handled;
+mod listings;
+mod pushes;
+mod scripts;
+mod values;
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+
+pub(super) use self::events::apply;
+pub(super) use self::handled::in_native_words;
+use super::expect::{Expect, Reading};
+use super::session::{Closed, Session};
+use crate::format::Id;
+use crate::resp::{Wire, frame};
+use crate::upstream::{Failure, Piece};
+
+struct Replies<'a> {
+    session: &'a Session,
+    /// What the commands of the open transaction expect, once Redis has queued them.
+    queued: Vec<Expect>,
+    /// Values that the transaction being answered read and then flushed.
+    rescued: HashMap<Id, Bytes>,
+    /// Of the reply in hand.
+    muted: bool,
+}
+
+pub(super) async fn run(session: &Session) -> Closed {
+    let mut replies = Replies { session, queued: Vec::new(), rescued: HashMap::default(), muted: false };
+    loop {
+        let outcome = match poll_fn(|cx| replies.forward_run(cx)).await {
+            Ok(piece) => Box::pin(replies.answer_next(piece)).await,
+            Err(failure) => Err(replies.last_words(&failure)),
+        };
+        if let Err(closed) = outcome {
+            return closed;
+        }
+    }
+}
+
+impl Replies<'_> {
+    /// Passes on the replies that need nothing else, and gives the start of the first that does.
+    #[inline]
+    fn forward_run(&mut self, cx: &mut std::task::Context<'_>) -> Poll<Result<Option<Piece>, Failure>> {
+        let session = self.session;
+        let (mut expects, mut output) = (session.expects.borrow_mut(), session.output.borrow_mut());
+        let has_pushes = session.dedicated.get();
+        loop {
+            if matches!(expects.front(), Some(Expect { reading: Reading::Local(_), .. })) {
+                return Poll::Ready(Ok(None));
+            }
+            let piece = std::task::ready!(session.inbox.poll_pop(cx))?;
+            let is_simple = piece.ends_reply
+                && !(has_pushes && pushes::is_unsolicited(session, &piece.bytes))
+                && expects.front().is_some_and(|expect| passes(expect, &piece.bytes));
+            let Some(mut expect) = expects.pop_front_if(|_| is_simple) else { return Poll::Ready(Ok(Some(piece))) };
+            output.end().share(piece.bytes);
+            if expect.queued {
+                self.queued.push(expect);
+            } else if !expect.written.is_empty() {
+                session.proxy.store.chores.look_at(expect.written.drain(..));
+            }
+        }
+    }
+
+    async fn answer_next(&mut self, first: Option<Piece>) -> Result<(), Closed> {
+        let session = self.session;
+        let is_push = first
+            .as_ref()
+            .is_some_and(|piece| session.dedicated.get() && pushes::is_unsolicited(session, &piece.bytes));
+        let Some(mut expect) = session.expects.borrow_mut().pop_front_if(|_| !is_push) else {
+            return match first {
+                Some(piece) => self.pass_push(piece).await,
+                None => Ok(()),
+            };
+        };
+        session.answering.set(true);
+        self.muted = expect.muted;
+        match (first, &mut expect.reading) {
+            (Some(piece), _) => self.answer(expect, piece).await?,
+            (None, Reading::Local(reply)) => self.emit(std::mem::take(reply)),
+            (None, _) => {}
+        }
+        session.answering.set(false);
+        Ok(())
+    }
+
+    async fn answer(&mut self, mut expect: Expect, first: Piece) -> Result<(), Closed> {
+        if let Reading::Dropped(count) = expect.reading {
+            return self.drop_replies(count, first).await;
+        }
+        if expect.queued && first.bytes == frame::QUEUED {
+            if !matches!(expect.reading, Reading::Rescued) {
+                self.emit(first.bytes);
+            }
+            self.queued.push(expect);
+            return Ok(());
+        }
+        let is_turned_away =
+            is_turned_away(&first.bytes) && !matches!(expect.reading, Reading::Event(_) | Reading::Script(_));
+        let written = std::mem::take(&mut expect.written);
+        match std::mem::take(&mut expect.reading) {
+            Reading::Values if !self.muted => self.join_reply(expect, first).await?,
+            Reading::Listing(command) => self.hide_keys(command, first).await?,
+            Reading::Handled(call) => self.unwrap_handled(expect, call, first).await?,
+            Reading::Script(call) => self.answer_script(&call, first).await?,
+            Reading::FunctionCall(name) => self.answer_function(&name, first).await?,
+            Reading::Functions => self.hide_twins(first).await?,
+            Reading::Event(event) => self.answer_event(*event, first).await?,
+            Reading::Exec => self.open_exec(first).await?,
+            Reading::Confirmations(audience, count) => self.confirm(audience, count, first).await?,
+            Reading::Rescued => _ = self.whole(first).await?,
+            Reading::Instead(reply) => {
+                self.whole(first).await?;
+                self.emit(*reply);
+            }
+            _ => self.pass(first).await?,
+        }
+        if !written.is_empty() {
+            self.session.proxy.store.chores.look_at(written);
+        }
+        if is_turned_away { Err(Closed) } else { Ok(()) }
+    }
+
+    async fn drop_replies(&mut self, count: usize, first: Piece) -> Result<(), Closed> {
+        let (mut first, mut queued) = (Some(first), 0);
+        for _ in 0..count {
+            let reply = match first.take() {
+                Some(piece) => self.whole(piece).await?,
+                None => self.next_reply().await?,
+            };
+            queued += usize::from(reply == frame::QUEUED);
+            if frame::is_error(&reply) {
+                self.session.hidden_error.set(Some(reply));
+            }
+        }
+        self.queued.extend((queued > 0).then(|| Reading::Dropped(queued).into()));
+        Ok(())
+    }
+
+    /// Hands the elements of EXEC's reply to what their commands expect.
+    async fn open_exec(&mut self, first: Piece) -> Result<(), Closed> {
+        self.session.in_multi.set(false);
+        let mut queued = std::mem::take(&mut self.queued);
+        if !matches!(frame::header(&first.bytes), Some((1.., _))) || frame::is_error(&first.bytes) {
+            return self.pass(first).await;
+        }
+        let reply = self.whole(first).await?;
+        let elements: Vec<Bytes> = frame::elements(&reply).map(|element| reply.slice_ref(element)).collect();
+        let (mut at, mut visible) = (0, 0);
+        self.rescued.clear();
+        for expect in &mut queued {
+            (expect.queued, expect.muted, expect.repeatable) = (false, self.muted, false);
+            match expect.reading {
+                Reading::Dropped(count) => at += count - 1,
+                Reading::Rescued => self.rescued.extend(elements.get(at).into_iter().flat_map(values::rescued_in)),
+                _ => visible += 1,
+            }
+            at += 1;
+        }
+        if at != elements.len() {
+            tracing::warn!("closing a client: the reply to its EXEC does not match its commands");
+            return Err(Closed);
+        }
+        self.emit(format!("*{visible}\r\n").into());
+        self.session.inbox.unread(elements.into_iter());
+        let mut expects = self.session.expects.borrow_mut();
+        queued.into_iter().rev().for_each(|expect| expects.push_front(expect));
+        Ok(())
+    }
+
+    fn emit(&self, bytes: Bytes) {
+        if !self.muted {
+            self.session.output.borrow_mut().end().share(bytes);
+        }
+    }
+
+    async fn next_piece(&self) -> Result<Piece, Closed> {
+        poll_fn(|cx| self.session.inbox.poll_pop(cx)).await.map_err(|_| Closed)
+    }
+
+    /// Passes a reply on as it arrives.
+    async fn pass(&self, mut piece: Piece) -> Result<(), Closed> {
+        loop {
+            self.emit(piece.bytes);
+            if piece.ends_reply {
+                return Ok(());
+            }
+            piece = self.next_piece().await?;
+        }
+    }
+
+    async fn whole(&self, mut piece: Piece) -> Result<Bytes, Closed> {
+        if piece.ends_reply {
+            return Ok(piece.bytes);
+        }
+        let mut reply = Wire::default();
+        loop {
+            reply.share(piece.bytes);
+            if piece.ends_reply {
+                return Ok(reply.into_bytes());
+            }
+            piece = self.next_piece().await?;
+        }
+    }
+
+    /// The next whole reply; pushes before it are passed on.
+    async fn next_reply(&self) -> Result<Bytes, Closed> {
+        loop {
+            let piece = self.next_piece().await?;
+            if !(self.session.dedicated.get() && pushes::is_unsolicited(self.session, &piece.bytes)) {
+                return self.whole(piece).await;
+            }
+            self.pass_push(piece).await?;
+        }
+    }
+
+    /// The client's own link is gone, and with it whatever state the client had there.
+    fn last_words(&self, failure: &Failure) -> Closed {
+        if !matches!(failure, Failure::OutcomeUnknown) && !self.session.is_settled() {
+            self.session.output.borrow_mut().end().share(failure.reply());
+        }
+        Closed
+    }
+}
+
+/// Whether a whole reply goes to the client as it is.
+#[inline]
+fn passes(expect: &Expect, reply: &[u8]) -> bool {
+    if expect.muted || frame::is_error(reply) {
+        return false;
+    }
+    match expect.reading {
+        Reading::Dropped(_) | Reading::Rescued => false,
+        _ if expect.queued => reply == frame::QUEUED,
+        Reading::Plain => true,
+        Reading::Values => !values::may_hold_manifest(reply),
+        Reading::Script(ref call) => !call.defines,
+        _ => false,
+    }
+}
+
+/// Redis no longer takes the client's credentials for a new link. Closing has the client log in again.
+fn is_turned_away(reply: &[u8]) -> bool {
+    reply.starts_with(b"-WRONGPASS invalid username-password pair")
+        || reply.starts_with(b"-NOAUTH Authentication required")
+}

@@ -1,0 +1,116 @@
+//! Takes the traces of wrapping out of replies about scripts and functions.
+
+use bytes::Bytes;
+
+use super::Replies;
+use crate::proxy::expect::ScriptCall;
+use crate::proxy::session::Closed;
+use crate::resp::{Wire, frame};
+use crate::store::wrap::{TWIN, unwrap};
+use crate::upstream::{Lane, Piece};
+
+const LOADED_ROUND: &str = "ERR morsel: this function's library was loaded round morsel, so it would not know chunked \
+    values; run FUNCTION LOAD REPLACE through morsel";
+
+impl Replies<'_> {
+    pub(super) async fn answer_script(&mut self, call: &ScriptCall, first: Piece) -> Result<(), Closed> {
+        let store = &self.session.proxy.store;
+        let is_error = frame::is_error(&first.bytes);
+        if first.bytes.starts_with(b"-NOSCRIPT No matching script") {
+            if call.by_sha && self.is_lost_script(&first.bytes, call.awaited) {
+                store.catalog.learn(call.sha, call.wrapped);
+                return Ok(());
+            }
+            store.catalog.forget(&call.sha, &call.wrapped);
+        } else if call.defines && !store.catalog.is_recorded(&call.sha) {
+            let never_ran = first.bytes.starts_with(b"-ERR Error compiling") || first.bytes.starts_with(b"-NOPERM");
+            if !never_ran {
+                store.record_script(call.sha, call.wrapped).await;
+            }
+        }
+        if !is_error && frame::bulk(&first.bytes) != Some(&call.wrapped) {
+            return self.pass(first).await;
+        }
+        self.emit(replace(&self.whole(first).await?, &call.wrapped, &call.sha));
+        Ok(())
+    }
+
+    pub(super) async fn answer_function(&mut self, name: &[u8], first: Piece) -> Result<(), Closed> {
+        if !frame::is_error(&first.bytes) {
+            return self.pass(first).await;
+        }
+        let error = self.whole(first).await?;
+        if error == "-ERR Function not found\r\n" {
+            let lanes = self.session.proxy.store.upkeep_lanes(&self.session.lanes());
+            let libraries = lanes.shared(Lane::Small).call(&[b"FUNCTION", b"LIST"]).await;
+            let mut functions =
+                frame::elements(&libraries).filter_map(|it| field(it, b"functions")).flat_map(frame::elements);
+            if functions.any(|function| name_of(function).eq_ignore_ascii_case(name)) {
+                self.emit(frame::error(LOADED_ROUND));
+                return Ok(());
+            }
+        }
+        self.emit(replace(&error, TWIN, b""));
+        Ok(())
+    }
+
+    pub(super) async fn hide_twins(&mut self, first: Piece) -> Result<(), Closed> {
+        let (reply, mut wire) = (self.whole(first).await?, Wire::default());
+        if frame::is_error(&reply) {
+            wire.share(replace(&reply, TWIN, b""));
+        } else {
+            let twins = if field(&reply, b"engines").is_some() { self.count_twins().await } else { 0 };
+            rewrite(&reply, b"", twins, &mut wire);
+        }
+        self.emit(wire.into_bytes());
+        Ok(())
+    }
+
+    async fn count_twins(&self) -> i64 {
+        let lanes = self.session.proxy.store.upkeep_lanes(&self.session.lanes());
+        let libraries = lanes.shared(Lane::Small).call(&[b"FUNCTION", b"LIST"]).await;
+        let functions = frame::elements(&libraries).filter_map(|it| field(it, b"functions")).flat_map(frame::elements);
+        functions.filter(|function| name_of(function).starts_with(TWIN)).count() as i64
+    }
+}
+
+/// A field of a map, which in RESP2 is an array.
+fn field<'a>(map: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    let mut elements = frame::elements(map);
+    std::iter::from_fn(|| elements.next().zip(elements.next()))
+        .find(|(key, _)| frame::bulk(key) == Some(name))
+        .map(|(_, value)| value)
+}
+
+fn name_of(function: &[u8]) -> &[u8] {
+    field(function, b"name").and_then(frame::bulk).unwrap_or_default()
+}
+
+/// Copies a reply of FUNCTION LIST, FUNCTION STATS or SCRIPT SHOW. `label` is the element before this one.
+fn rewrite(reply: &[u8], label: &[u8], twins: i64, wire: &mut Wire) {
+    match (reply[0], frame::bulk(label).unwrap_or_default()) {
+        (b'$', _) if let Some(text) = frame::bulk(reply) => wire.bulk(&unwrap(text.strip_prefix(TWIN).unwrap_or(text))),
+        (b':', b"functions_count") => wire.header(b':', frame::integer(reply).unwrap_or(0) - twins),
+        (kind @ (b'*' | b'%'), label) if !frame::is_nil(reply) => {
+            let is_twin = |element: &&[u8]| label == b"functions" && name_of(element).starts_with(TWIN);
+            let mut elements: Vec<&[u8]> = frame::elements(reply).filter(|element| !is_twin(element)).collect();
+            // A running function's command ends in the context.
+            elements.pop_if(|_| label == b"command" && frame::contains(reply, TWIN));
+            wire.header(kind, elements.len() / if kind == b'%' { 2 } else { 1 });
+            elements.iter().fold(&[][..], |label, element| {
+                rewrite(element, label, twins, wire);
+                element
+            });
+        }
+        _ => wire.put(reply),
+    }
+}
+
+fn replace(text: &[u8], old: &[u8], new: &[u8]) -> Bytes {
+    let (mut result, mut copied) = (Vec::with_capacity(text.len()), 0);
+    for at in memchr::memmem::find_iter(text, old) {
+        result.extend([&text[copied..at], new].concat());
+        copied = at + old.len();
+    }
+    [&result, &text[copied..]].concat().into()
+}

@@ -1,0 +1,141 @@
+//! Redis decides whether a client is let in, and as whom.
+
+use bytes::Bytes;
+
+use super::{Requests, Taken};
+use crate::command::{Args, Treatment};
+use crate::proxy::expect::{Event, Expect};
+use crate::proxy::replies;
+use crate::proxy::session::Closed;
+use crate::resp::{Protocol, frame};
+use crate::store::Fitness;
+use crate::upstream::Login;
+
+const PROTECTED: &str = "DENIED morsel is in protected mode: Redis asks for no password, so only clients on this host \
+    are accepted. Give Redis a password, or set server.protected_mode to false.";
+
+/// Redis gives these only to a client that it has let in.
+const PAST_THE_DOOR: [&str; 7] =
+    ["+", "-NOPERM", "-BUSY", "-LOADING", "-MASTERDOWN", "-MISCONF", "-ERR unknown command"];
+
+impl Requests<'_> {
+    /// Asks whether Redis lets in a client that has not logged in. If not, gives Redis's reason, or why it cannot say.
+    pub(super) async fn admit(&mut self) -> Result<Result<(), Bytes>, Closed> {
+        let reply = self.session.proxy.gate.ask(None, &[Bytes::from_static(b"PING")]).await;
+        let admitted = PAST_THE_DOOR.iter().any(|start| reply.starts_with(start.as_bytes()));
+        if admitted && !self.is_local && self.store.current().server.protected_mode {
+            self.answer(frame::error(PROTECTED));
+            return Err(Closed);
+        }
+        // Whether values may be chunked must be known before the first one comes.
+        if self.store.health.get().fitness == Fitness::Unknown {
+            _ = self.store.check_health().await;
+        }
+        self.session.admitted.set(admitted);
+        Ok(if admitted { Ok(()) } else { Err(reply) })
+    }
+
+    /// For a client that has not been admitted. Returns whether its request may go on; if not, it has been answered.
+    pub(super) async fn let_in(&mut self, request: &Taken) -> Result<bool, Closed> {
+        use Treatment::*;
+        let Err(reason) = self.admit().await? else { return Ok(true) };
+        let (command, is_asked_for_password) = (request.command, reason.starts_with(b"-NOAUTH"));
+        if !command.accepts(request.args.len()) {
+            self.answer(self.session.proxy.gate.ask(None, &request.args).await);
+            return Ok(false);
+        }
+        if matches!(command.treatment, Quit | Http)
+            || is_asked_for_password && matches!(command.treatment, Auth | Hello | Reset)
+        {
+            return Ok(true);
+        }
+        self.answer(reason);
+        Ok(false)
+    }
+
+    pub(super) async fn auth(&mut self, request: Taken) {
+        let (user, password) = match &request.args[1..] {
+            [user, password] => (Some(user), password),
+            _ => (None, &request.args[1]),
+        };
+        let login = Some(login(user, password));
+        self.change(request, Event::Greeted { login, protocol: None }).await;
+    }
+
+    pub(super) async fn hello(&mut self, mut request: Taken) {
+        let protocol = match request.args.at(1) {
+            b"3" => Protocol::Resp3,
+            b"2" => Protocol::Resp2,
+            _ => self.session.protocol(),
+        };
+        let (mut options, mut credentials, mut names) = (request.args.get(2..).unwrap_or_default(), None, false);
+        loop {
+            options = match options {
+                [word, user, password, rest @ ..] if word.eq_ignore_ascii_case(b"auth") => {
+                    credentials = Some(login(Some(user), password));
+                    rest
+                }
+                [_, _, rest @ ..] => {
+                    names = true;
+                    rest
+                }
+                _ => break,
+            };
+        }
+        if request.args.len() == 1 && protocol == Protocol::Resp3 {
+            request.args.push(Bytes::from_static(b"3"));
+        }
+        if names {
+            self.keep_link().await;
+        }
+        self.change(request, Event::Greeted { login: credentials, protocol: Some(protocol) }).await;
+        if !self.session.admitted.get() {
+            self.leave_link();
+        }
+    }
+
+    pub(super) async fn select(&mut self, request: Taken) {
+        let db = request.args.natural(1).and_then(|db| u32::try_from(db).ok()).unwrap_or(0);
+        if self.transaction.is_some() {
+            // Large values after it must be staged in the right database, long before EXEC says whether it exists.
+            let reply = self.session.proxy.gate.ask(self.session.lanes().identity.login.as_ref(), &request.args).await;
+            if let Some(transaction) = self.transaction.as_mut().filter(|_| !frame::is_error(&reply)) {
+                transaction.db = Some(db);
+            }
+        }
+        self.change(request, Event::Selected(db)).await;
+    }
+
+    pub(super) async fn reset(&mut self, request: Taken) -> Result<(), Closed> {
+        self.settle().await;
+        (self.transaction, self.muted, self.reply_mode) = (None, false, super::ReplyMode::On);
+        self.change(request, Event::Reset).await;
+        if !self.session.admitted.get() {
+            _ = self.admit().await?;
+        }
+        Ok(())
+    }
+
+    /// Runs a command that changes who the client is, which would change a shared link for everyone.
+    async fn change(&mut self, request: Taken, event: Event) {
+        if self.session.dedicated.get() {
+            self.send(Expect::from(event), 1, |wire| wire.share(request.raw));
+            return self.await_effect().await;
+        }
+        self.settle().await;
+        let lanes = self.session.lanes();
+        let logs_in = matches!(event, Event::Greeted { login: Some(_), .. } | Event::Reset);
+        let login = lanes.identity.login.as_ref().filter(|_| !logs_in);
+        let reply = self.session.proxy.gate.ask(login, &request.args).await;
+        if !frame::is_error(&reply) {
+            replies::apply(self.session, event).await;
+            self.leave_link();
+        }
+        self.answer(reply);
+    }
+}
+
+/// Copies, so that a login does not keep the client's buffer alive.
+fn login(user: Option<&Bytes>, password: &Bytes) -> Login {
+    Login { user: user.map(|user| Bytes::copy_from_slice(user)), password: Bytes::copy_from_slice(password) }
+}

@@ -1,0 +1,372 @@
+//! The half of a client's task that reads requests and sends them on.
+//!
+//! Small commands take `forward_run`, which never waits and allocates nothing. All others go one at a time through
+//! `handle`, and may wait for anything: the next request is not looked at until they return.
+
+mod admission;
+mod connection;
+mod emulation;
+mod functions;
+mod routing;
+mod scripts;
+mod transaction;
+mod values;
+
+use std::future::poll_fn;
+use std::ops::Range;
+use std::task::Poll;
+
+use bytes::Bytes;
+
+use self::connection::ReplyMode;
+use self::routing::{LARGE_REQUEST, Route};
+use self::transaction::Transaction;
+use super::expect::{Expect, Reading};
+use super::session::{Closed, Session};
+use crate::command::{Args, Command, Effect, Treatment};
+use crate::plan::{self, Plan, Policy};
+use crate::resp::{ProtocolError, Request, RequestLimits, RequestScanner, Scanned, frame};
+use crate::store::{Sha, Store};
+use crate::upstream::Lane;
+
+/// A client's requests wait while it has this many unanswered, or this many bytes not yet taken by Redis or by itself.
+const MOST_UNANSWERED: usize = 4096;
+const MOST_UNSENT: usize = 1 << 20;
+const MOST_UNREAD: usize = 64 << 20;
+
+/// The memory that an argument takes besides its bytes.
+const ARGUMENT_COST: usize = 48;
+
+/// A whole request, taken out of the input.
+pub(super) struct Taken {
+    command: &'static Command,
+    raw: Bytes,
+    args: Vec<Bytes>,
+}
+
+/// Why a run of small commands ended.
+enum Stop {
+    /// With the argument that is arriving.
+    Starved(Option<Range<usize>>),
+    Congested,
+    Other(Taken),
+    Malformed(ProtocolError),
+}
+
+struct Requests<'a> {
+    session: &'a Session,
+    store: &'a std::rc::Rc<Store>,
+    scanner: RequestScanner,
+    is_local: bool,
+    route: Route,
+    transaction: Option<Transaction>,
+    reply_mode: ReplyMode,
+    /// Of the request in hand: its reply is turned off; CLIENT CACHING came just before it.
+    muted: bool,
+    after_caching: bool,
+    /// CLIENT SETINFO requests, to be repeated on a link of the client's own.
+    library_info: Vec<Bytes>,
+    /// Scripts whose bodies have been sent since the last wait.
+    loaded: Vec<Sha>,
+    /// An unanswered read is of a key that is probably chunked. A write after it would keep it from running again.
+    reads_chunks: bool,
+    has_written: bool,
+}
+
+pub(super) async fn run(session: &Session, is_local: bool) -> Closed {
+    let mut requests = Requests {
+        session,
+        store: &session.proxy.store,
+        scanner: RequestScanner::default(),
+        is_local,
+        route: Route::default(),
+        transaction: None,
+        reply_mode: ReplyMode::On,
+        muted: false,
+        after_caching: false,
+        library_info: Vec::new(),
+        loaded: Vec::new(),
+        reads_chunks: false,
+        has_written: false,
+    };
+    let Err(closed) = requests.serve().await;
+    closed
+}
+
+impl Requests<'_> {
+    async fn serve(&mut self) -> Result<std::convert::Infallible, Closed> {
+        // The boxes keep an idle client's task small.
+        _ = Box::pin(self.admit()).await?;
+        loop {
+            match self.forward_run() {
+                Stop::Starved(Some(argument))
+                    if let Some(command) = self.upload_in(&argument)
+                        && Box::pin(self.server_has(command)).await =>
+                {
+                    Box::pin(self.receive_large(command)).await?
+                }
+                Stop::Starved(argument) => self.await_input(argument).await?,
+                Stop::Congested => self.await_room().await,
+                Stop::Other(request) => Box::pin(self.handle(request)).await?,
+                Stop::Malformed(error) => return Err(Box::pin(self.reject(error)).await),
+            }
+        }
+    }
+
+    #[inline]
+    fn limits(&self) -> RequestLimits {
+        RequestLimits {
+            argument_size: self.store.current().limits.max_value_size,
+            admitted: self.session.admitted.get(),
+        }
+    }
+
+    #[inline]
+    fn policy(store: &Store) -> Policy<'_, impl Fn(&[u8]) -> Option<usize>> {
+        Policy {
+            namespace: &store.namespace,
+            allow_keys: store.current().server.allow_keys,
+            smallest_chunk_size: store.smallest_chunk_size(),
+            chunk_size_for: |key: &[u8]| store.chunk_size_for(key),
+        }
+    }
+
+    fn forward_run(&mut self) -> Stop {
+        let session = self.session;
+        let (limits, policy) = (self.limits(), Self::policy(self.store));
+        let input = &mut *session.input.borrow_mut();
+        if input.buffer.is_empty() {
+            return Stop::Starved(None);
+        }
+        if input.is_full() {
+            session.nudge();
+        }
+        if self.is_congested() {
+            return Stop::Congested;
+        }
+        let ordinary = limits.admitted && self.reply_mode == ReplyMode::On && !session.only_listens();
+        let ordinary = ordinary && !self.after_caching && self.try_route(Lane::Small);
+        self.muted = false;
+        let mut scanner = std::mem::take(&mut self.scanner);
+        let stop = loop {
+            let raw = match scanner.scan(&mut input.buffer, limits) {
+                Ok(Scanned::Whole(length)) => input.take(length),
+                Ok(Scanned::Inline(length, raw)) => {
+                    input.take(length);
+                    match self.taken(raw) {
+                        Some(request) => break Stop::Other(request),
+                        None => continue,
+                    }
+                }
+                Ok(Scanned::Partial(argument)) => break Stop::Starved(argument),
+                Err(error) => break Stop::Malformed(error),
+            };
+            let request = Request { raw: &raw, spans: scanner.spans() };
+            if request.count() == 0 {
+                continue;
+            }
+            let command = session.proxy.commands.find(request.at(0));
+            let plan = plan::plan(command, &request, &policy);
+            let is_simple = match plan {
+                Plan::Forward | Plan::Join => !self.reads_chunks || command.effect == Effect::Reads,
+                Plan::Unlink => !self.reads_chunks && session.rights().unlinks.get() == Some(true),
+                _ => false,
+            };
+            if !(ordinary && is_simple && raw.len() < LARGE_REQUEST) {
+                let args = request.spans.iter().map(|span| raw.slice(span.clone())).collect();
+                break Stop::Other(Taken { command, raw, args });
+            }
+            let expect = self.expect_for(command, plan, &request);
+            self.forward(expect, plan, raw);
+            if session.expects.borrow().len() >= MOST_UNANSWERED {
+                break Stop::Congested;
+            }
+        };
+        self.scanner = scanner;
+        stop
+    }
+
+    /// `None` for a request with no arguments.
+    fn taken(&self, raw: Bytes) -> Option<Taken> {
+        let args: Vec<Bytes> = frame::elements(&raw).filter_map(frame::bulk).map(|arg| raw.slice_ref(arg)).collect();
+        Some(Taken { command: self.session.proxy.commands.find(args.first()?), raw, args })
+    }
+
+    /// What to expect of a command that Redis runs itself.
+    #[inline]
+    fn expect_for(&mut self, command: &'static Command, plan: Plan, args: &impl Args) -> Expect {
+        let mut expect = Expect::from(match plan {
+            Plan::Join => Reading::Values,
+            Plan::Hide => Reading::Listing(command),
+            _ => Reading::Plain,
+        });
+        if plan == Plan::Join {
+            self.note_read(command, args, &mut expect);
+        }
+        self.note_effect(command, args, &mut expect);
+        expect
+    }
+
+    /// Prepares for manifests in the reply.
+    #[inline]
+    fn note_read(&mut self, command: &Command, args: &impl Args, expect: &mut Expect) {
+        expect.epoch = Some(self.store.epochs.current());
+        let (db, hints) = (self.db(), &self.store.hints);
+        if let Some(transaction) = &mut self.transaction {
+            command.keys.positions(args).for_each(|at| transaction.note_read(db, args.at(at)));
+        } else if !hints.is_empty() {
+            self.reads_chunks |= command.keys.positions(args).any(|at| hints.get(db, args.at(at)).is_some());
+        }
+    }
+
+    #[inline]
+    fn note_effect(&mut self, command: &Command, args: &impl Args, expect: &mut Expect) {
+        expect.repeatable = command.effect == Effect::Reads && self.transaction.is_none() && !self.after_caching;
+        if command.effect != Effect::Reads {
+            self.has_written = true;
+            if !self.store.hints.is_empty() {
+                let written = |at| self.store.hints.written(self.db(), args.at(at));
+                expect.written = command.keys.positions(args).filter_map(written).collect();
+            }
+        }
+    }
+
+    #[inline]
+    fn forward(&mut self, mut expect: Expect, plan: Plan, raw: Bytes) {
+        if plan == Plan::Unlink {
+            let (count, rest) = frame::header(&raw).unwrap_or_default();
+            return self.send(expect, 1, |wire| {
+                wire.header(b'*', count);
+                wire.bulk(b"UNLINK");
+                wire.put(&rest[b"$3\r\nDEL\r\n".len()..]);
+            });
+        }
+        if expect.repeatable || plan == Plan::Join {
+            expect.request = raw.clone();
+        }
+        self.send(expect, 1, |wire| wire.share(raw));
+    }
+
+    async fn handle(&mut self, request: Taken) -> Result<(), Closed> {
+        self.begin_request();
+        let was_after_caching = self.after_caching;
+        self.dispatch(request).await?;
+        self.after_caching &= !was_after_caching;
+        self.give_back_link().await;
+        Ok(())
+    }
+
+    fn begin_request(&mut self) {
+        self.session.at_rest.set(false);
+        self.muted = self.reply_mode != ReplyMode::On;
+        if self.reply_mode == ReplyMode::Skip {
+            self.reply_mode = ReplyMode::On;
+        }
+    }
+
+    async fn dispatch(&mut self, request: Taken) -> Result<(), Closed> {
+        let command = request.command;
+        if !self.session.admitted.get() && !self.let_in(&request).await? {
+            return Ok(());
+        }
+        if self.reads_chunks && command.effect != Effect::Reads {
+            self.settle().await;
+        }
+        let mut plan = plan::plan(command, &request.args, &Self::policy(self.store));
+        let for_listeners = matches!(command.treatment, Treatment::Subscription | Treatment::Reset | Treatment::Quit);
+        if self.session.only_listens() && !for_listeners
+            || matches!(plan, Plan::Split | Plan::Emulate(_)) && !self.server_has(command).await
+            || plan == Plan::Unlink && !self.session.rights().unlinks(self.store, &self.session.lanes()).await
+        {
+            plan = Plan::Forward;
+        }
+        match plan {
+            Plan::Forward | Plan::Join | Plan::Hide | Plan::Unlink => self.pass(request, plan).await,
+            Plan::Split => self.split(request).await,
+            Plan::Emulate(handler) => self.emulate(request, handler).await,
+            Plan::Thaw => self.thaw_first(request).await,
+            Plan::Refuse(refusal) => self.refuse(frame::error(refusal)).await,
+            Plan::Special => return self.special(request).await,
+        }
+        Ok(())
+    }
+
+    /// Has Redis run the command itself.
+    async fn pass(&mut self, request: Taken, plan: Plan) {
+        self.route_for(request.raw.len()).await;
+        let expect = self.expect_for(request.command, plan, &request.args);
+        self.forward(expect, plan, request.raw);
+    }
+
+    async fn special(&mut self, request: Taken) -> Result<(), Closed> {
+        use Treatment::*;
+        match request.command.treatment {
+            Eval => self.eval(request).await,
+            EvalSha => self.evalsha(request).await,
+            Script => self.script(request).await,
+            FCall => self.fcall(request).await,
+            Function => self.function(request).await,
+            Multi => self.multi(request),
+            Exec => self.exec(request).await,
+            Flush => self.flush(request).await,
+            _ => return self.concerning_connection(request).await,
+        }
+        Ok(())
+    }
+
+    async fn await_input(&mut self, argument: Option<Range<usize>>) -> Result<(), Closed> {
+        let session = self.session;
+        {
+            let mut input = session.input.borrow_mut();
+            match argument {
+                Some(argument) => input.want(argument.end + 2),
+                None => input.shrink(),
+            }
+            input.starve();
+            session
+                .at_rest
+                .set(input.buffer.is_empty() && self.scanner.arguments_left() == 0 && self.transaction.is_none());
+            if input.ended {
+                return Err(Closed);
+            }
+        }
+        if self.scanner.spans().len() > self.store.current().limits.max_request_size / ARGUMENT_COST {
+            tracing::warn!(limit = "limits.max_request_size", "closing a client whose request has too many arguments");
+            return Err(Closed);
+        }
+        if self.transaction.is_some() {
+            Box::pin(self.release_unless_more_follows()).await;
+        }
+        self.end_batch();
+        session.until(|| session.input.borrow().fresh).await;
+        self.reads_chunks &= !session.is_settled();
+        Ok(())
+    }
+
+    #[inline]
+    fn is_congested(&self) -> bool {
+        let (session, output) = (self.session, self.session.output.borrow());
+        session.expects.borrow().len() + output.streams() >= MOST_UNANSWERED
+            || output.backlog() >= MOST_UNREAD
+            || !session.is_settled() && session.link.borrow().as_ref().is_some_and(|link| link.unsent() >= MOST_UNSENT)
+    }
+
+    async fn await_room(&mut self) {
+        self.end_batch();
+        self.session.at_rest.set(false);
+        poll_fn(|cx| {
+            if let Some(link) = &*self.session.link.borrow() {
+                _ = link.poll_unsent_below(cx, MOST_UNSENT);
+            }
+            if self.is_congested() { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
+    }
+
+    async fn reject(&mut self, error: ProtocolError) -> Closed {
+        self.begin_request();
+        self.release_transaction().await;
+        self.answer(frame::error(format_args!("ERR Protocol error: {error}")));
+        Closed
+    }
+}

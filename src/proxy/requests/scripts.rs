@@ -1,0 +1,127 @@
+//! Clients' scripts. Each runs behind a prelude, under a SHA that the client never sees.
+
+use bytes::Bytes;
+
+use super::emulation::Delivery;
+use super::{Requests, Taken};
+use crate::command::Args;
+use crate::plan::Plan;
+use crate::proxy::expect::{Event, Expect, Reading, ScriptCall};
+use crate::resp::frame;
+use crate::store::{Script, Sha};
+
+/// Sent for a SHA that morsel does not know: a script loaded round morsel must not run unwrapped.
+const NO_SCRIPT: Sha = [b'0'; 40];
+
+impl Requests<'_> {
+    pub(super) async fn eval(&mut self, request: Taken) {
+        let source = &request.args[1];
+        let sha = Script::sha_of(source);
+        let Some(script) = self.store.wrapped_script(sha, source).filter(|_| counts_keys(&request)) else {
+            return self.pass(request, Plan::Forward).await;
+        };
+        self.make_way(&request).await;
+        // A script that may itself answer NOSCRIPT must never be taken for lost.
+        let is_known = self.store.catalog.is_recorded(&sha) && !frame::contains(source, b"NOSCRIPT");
+        let mut delivery = if is_known { self.delivery_of(&script.sha) } else { Delivery::Body };
+        loop {
+            let (name, body) = match (delivery, request.command.name) {
+                (Delivery::Body, name) => (name, script.body.clone()),
+                (_, "eval") => ("evalsha", Bytes::copy_from_slice(&script.sha)),
+                _ => ("evalsha_ro", Bytes::copy_from_slice(&script.sha)),
+            };
+            let awaited = delivery == Delivery::ShaAwaited;
+            let call =
+                ScriptCall { sha, wrapped: script.sha, defines: true, by_sha: delivery != Delivery::Body, awaited };
+            self.send_with_context(&request, name, body, Reading::Script(Box::new(call)));
+            if !awaited || !self.was_script_lost().await {
+                return;
+            }
+            delivery = Delivery::Body;
+        }
+    }
+
+    pub(super) async fn evalsha(&mut self, request: Taken) {
+        let Some(sha) = sha_in(&request.args[1]).filter(|_| counts_keys(&request)) else {
+            return self.pass(request, Plan::Forward).await;
+        };
+        let wrapped = match self.store.find_script(&sha).await {
+            Ok(wrapped) => wrapped.unwrap_or(NO_SCRIPT),
+            Err(error) => return self.refuse(error).await,
+        };
+        self.make_way(&request).await;
+        let reading =
+            Reading::Script(Box::new(ScriptCall { sha, wrapped, defines: false, by_sha: false, awaited: false }));
+        self.send_with_context(&request, request.command.name, Bytes::copy_from_slice(&wrapped), reading);
+    }
+
+    /// A script may write chunked values, and so make garbage.
+    pub(super) async fn make_way(&mut self, request: &Taken) {
+        if request.raw.len() > self.store.smallest_chunk_size() {
+            self.store.wait_for_room().await;
+        }
+        self.store.chores.note_write();
+        self.route_for(request.raw.len()).await;
+    }
+
+    /// Sends an EVAL, EVALSHA or FCALL with another first argument, and the prelude's context as the last.
+    pub(super) fn send_with_context(&mut self, request: &Taken, name: &str, first: Bytes, reading: Reading) {
+        let (store, db, mut expect) = (self.store, self.db(), Expect::from(reading));
+        self.note_effect(request.command, &request.args, &mut expect);
+        expect.repeatable = false;
+        self.send(expect, 1, |wire| {
+            wire.header(b'*', request.args.len() + 1);
+            wire.bulk(name.as_bytes());
+            wire.shared_bulk(first);
+            request.args[2..].iter().for_each(|arg| wire.shared_bulk(arg.clone()));
+            store.write_context(wire, db);
+        });
+    }
+
+    pub(super) async fn script(&mut self, mut request: Taken) {
+        match (&request.args[1].to_ascii_lowercase()[..], request.args.len()) {
+            (b"load", 3) => {
+                let sha = Script::sha_of(&request.args[2]);
+                let Some(script) = self.store.wrapped_script(sha, &request.args[2]) else {
+                    return self.pass(request, Plan::Forward).await;
+                };
+                request.args[2] = script.body.clone();
+                let call = ScriptCall { sha, wrapped: script.sha, defines: true, by_sha: false, awaited: false };
+                self.send_changed(&request.args, Reading::Script(Box::new(call))).await;
+            }
+            (subcommand @ (b"exists" | b"show"), _) => {
+                for arg in &mut request.args[2..] {
+                    if let Some(sha) = sha_in(arg) {
+                        let wrapped = self.store.find_script(&sha).await.ok().flatten();
+                        *arg = Bytes::copy_from_slice(&wrapped.unwrap_or(NO_SCRIPT));
+                    }
+                }
+                let reading = if subcommand == b"show" { Reading::Functions } else { Reading::Plain };
+                self.send_changed(&request.args, reading).await;
+            }
+            (b"flush", _) => {
+                self.loaded.clear();
+                self.cause(request, Event::ScriptsFlushed).await;
+            }
+            (b"kill", _) => self.pass_while_busy(request, Reading::Plain).await,
+            (b"debug", _) if !request.args.is(2, "no") => {
+                self.refuse(frame::error("ERR morsel: to debug a script, connect to Redis itself")).await;
+            }
+            _ => self.pass(request, Plan::Forward).await,
+        }
+    }
+
+    pub(super) async fn send_changed(&mut self, args: &[Bytes], reading: Reading) {
+        self.route_for(args.iter().map(Bytes::len).sum()).await;
+        self.send(reading.into(), 1, |wire| wire.shared_command(args));
+    }
+}
+
+fn sha_in(arg: &[u8]) -> Option<Sha> {
+    Sha::try_from(arg).ok().map(|sha| sha.map(|digit| digit.to_ascii_lowercase()))
+}
+
+/// If not, Redis refuses the request and runs nothing; but with the context added it might accept it.
+pub(super) fn counts_keys(request: &Taken) -> bool {
+    request.args.natural(2).is_some_and(|keys| keys <= request.args.len() - 3)
+}

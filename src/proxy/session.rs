@@ -1,0 +1,141 @@
+//! One client's state, shared by the halves of its task.
+//!
+//! What Redis has confirmed (the identity, subscriptions, an open transaction) is changed by the replies half alone, in
+//! the order of the replies. The requests half waits for all replies after any command that may change it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::Poll;
+
+use bytes::Bytes;
+
+use super::Proxy;
+use super::expect::Expect;
+use super::input::Input;
+use super::output::Output;
+use super::rights::Rights;
+use crate::net::{Reader, Writer};
+use crate::resp::Protocol;
+use crate::upstream::{Identity, Inbox, Lanes, Link};
+
+/// The connection ends.
+pub(super) struct Closed;
+
+pub(super) struct Session {
+    pub proxy: Rc<Proxy>,
+    pub input: RefCell<Input>,
+    pub output: RefCell<Output>,
+    pub inbox: Rc<Inbox>,
+    pub expects: RefCell<VecDeque<Expect>>,
+    /// The replies half has taken an expectation from the queue and is not done with it.
+    pub answering: Cell<bool>,
+    /// All unanswered requests went here, so Redis runs them in order.
+    pub link: RefCell<Option<Rc<Link>>>,
+    /// Nobody else uses `link`, and it may carry more than replies.
+    pub dedicated: Cell<bool>,
+    pub admitted: Cell<bool>,
+    pub in_multi: Cell<bool>,
+    pub watching: Cell<bool>,
+    pub monitoring: Cell<bool>,
+    /// The client waits in a blocking command.
+    pub blocked: Cell<bool>,
+    /// The client is between requests, and in no transaction.
+    pub at_rest: Cell<bool>,
+    /// By [`super::expect::Audience`].
+    pub subscriptions: Cell<[i64; 3]>,
+    /// The last error that the client was not shown, for the requests half to act on.
+    pub hidden_error: Cell<Option<Bytes>>,
+    lanes: RefCell<Rc<Lanes>>,
+    rights: RefCell<Rc<Rights>>,
+    changed: Cell<bool>,
+}
+
+impl Session {
+    pub fn new(proxy: Rc<Proxy>, reader: Reader, writer: Writer) -> Self {
+        Self {
+            lanes: RefCell::new(proxy.store.pool.lanes(&Identity::default())),
+            rights: RefCell::new(proxy.rights.of(&None)),
+            proxy,
+            input: RefCell::new(Input::new(reader)),
+            output: RefCell::new(Output::new(writer)),
+            inbox: Rc::default(),
+            expects: RefCell::default(),
+            answering: Cell::default(),
+            link: RefCell::default(),
+            dedicated: Cell::default(),
+            admitted: Cell::default(),
+            in_multi: Cell::default(),
+            watching: Cell::default(),
+            monitoring: Cell::default(),
+            blocked: Cell::default(),
+            at_rest: Cell::default(),
+            subscriptions: Cell::default(),
+            hidden_error: Cell::default(),
+            changed: Cell::default(),
+        }
+    }
+
+    pub fn lanes(&self) -> Rc<Lanes> {
+        self.lanes.borrow().clone()
+    }
+
+    #[inline]
+    pub fn rights(&self) -> Rc<Rights> {
+        self.rights.borrow().clone()
+    }
+
+    #[inline]
+    pub fn db(&self) -> u32 {
+        self.lanes.borrow().identity.db
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.lanes.borrow().identity.protocol
+    }
+
+    pub fn change_identity(&self, change: impl FnOnce(&mut Identity)) {
+        let mut identity = self.lanes.borrow().identity.clone();
+        change(&mut identity);
+        self.rights.replace(self.proxy.rights.of(&identity.login));
+        self.lanes.replace(self.proxy.store.pool.lanes(&identity));
+    }
+
+    /// In RESP2, Redis refuses a subscriber nearly every command.
+    #[inline]
+    pub fn only_listens(&self) -> bool {
+        self.subscriptions.get() != [0; 3] && self.protocol() == Protocol::Resp2
+    }
+
+    /// Every request has been answered, though the client may not have read the answers.
+    #[inline]
+    pub fn is_settled(&self) -> bool {
+        !self.answering.get() && self.expects.borrow().is_empty()
+    }
+
+    /// Has the task look at all its parts once more before it sleeps.
+    #[inline]
+    pub fn nudge(&self) {
+        self.changed.set(true);
+    }
+
+    #[inline]
+    pub fn take_nudge(&self) -> bool {
+        self.changed.take()
+    }
+
+    /// Waits for something that another part of the same task brings about, so it needs no waker.
+    pub async fn until(&self, condition: impl Fn() -> bool) {
+        poll_fn(|_| if condition() { Poll::Ready(()) } else { Poll::Pending }).await;
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.inbox.abandon();
+        if let Some(link) = self.link.take().filter(|_| self.dedicated.get()) {
+            link.hang_up();
+        }
+    }
+}
