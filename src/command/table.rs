@@ -83,7 +83,7 @@ pub static COMMANDS: &[Command] = &[
     row("del", -2, Writes, ALL, Del),
     row("delex", -2, Writes, FIRST, Whole("on_delex")).recent(),
     row("delifeq", 3, Writes, FIRST, Whole("on_delifeq")).recent(),
-    row("digest", 2, Reads, FIRST, Whole("on_dump")).recent(),
+    row("digest", 2, Reads, FIRST, Whole("on_digest")).recent(),
     row("discard", 1, Other, NONE, Discard),
     row("dump", 2, Reads, FIRST, Whole("on_dump")),
     row("echo", 2, Reads, NONE, Native),

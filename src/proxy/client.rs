@@ -63,14 +63,12 @@ pub(super) async fn serve(proxy: Rc<Proxy>, incoming: Incoming) {
     _ = tokio::time::timeout(GOODBYE, poll_fn(|cx| session.output.borrow_mut().poll_shutdown(cx))).await;
 }
 
-/// Returns whether it read past its usual bound, and so may have left something unread with no waker.
+/// Returns whether it should be called again at once.
 #[inline]
 fn read(session: &Session, cx: &mut Context<'_>) -> bool {
     // A client may write a whole pipeline before it reads, and a blocked one must be seen to leave.
     let regardless = session.output.borrow().stalled || session.blocked.get();
-    let mut input = session.input.borrow_mut();
-    let news = input.fill(cx, regardless);
-    news && input.is_full()
+    session.input.borrow_mut().fill(cx, regardless) && regardless
 }
 
 #[inline]

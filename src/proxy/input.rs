@@ -20,6 +20,8 @@ pub(super) struct Input {
     /// Bytes have arrived that the scanner has not seen.
     pub fresh: bool,
     reader: Reader,
+    /// The last read stopped short of what has arrived, so the socket will wake no one.
+    capped: bool,
     /// How much of the buffer the request that is arriving is known to need.
     wanted: usize,
     read_size: usize,
@@ -27,7 +29,15 @@ pub(super) struct Input {
 
 impl Input {
     pub fn new(reader: Reader) -> Self {
-        Self { buffer: BytesMut::new(), ended: false, fresh: false, reader, wanted: 0, read_size: SMALLEST_READ }
+        Self {
+            buffer: BytesMut::new(),
+            ended: false,
+            fresh: false,
+            reader,
+            capped: false,
+            wanted: 0,
+            read_size: SMALLEST_READ,
+        }
     }
 
     /// Makes room, so that a large argument arrives in one piece and is never moved.
@@ -51,7 +61,7 @@ impl Input {
 
     /// Whether reading has stopped for lack of demand.
     #[inline]
-    pub fn is_full(&self) -> bool {
+    fn is_full(&self) -> bool {
         self.buffer.len() >= if self.wanted > 0 { self.wanted } else { self.read_size }
     }
 
@@ -59,6 +69,7 @@ impl Input {
     #[inline]
     pub fn fill(&mut self, cx: &mut Context<'_>, mut regardless: bool) -> bool {
         let before = (self.buffer.len(), self.ended);
+        self.capped = true;
         while !self.ended && (std::mem::take(&mut regardless) || !self.is_full()) {
             let room = self.buffer.capacity() - self.buffer.len();
             if self.buffer.len() >= self.wanted && room < self.read_size / 2 {
@@ -70,7 +81,10 @@ impl Input {
                 }
                 Poll::Ready(Ok(1..)) => {}
                 Poll::Ready(_) => self.ended = true,
-                Poll::Pending => break,
+                Poll::Pending => {
+                    self.capped = false;
+                    break;
+                }
             }
         }
         let news = before != (self.buffer.len(), self.ended);
@@ -78,12 +92,12 @@ impl Input {
         news
     }
 
-    /// The scanner has seen everything, so more must be read however much is there.
-    pub fn starve(&mut self) {
-        self.fresh = false;
+    /// The scanner has seen everything, so more must be read however much is there. Returns whether to read now.
+    pub fn starve(&mut self) -> bool {
         if self.is_full() {
             self.want(self.buffer.len() + LARGEST_READ);
         }
+        self.capped
     }
 
     /// Between requests, gives back a buffer that a burst has made large.

@@ -8,8 +8,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
+use super::wrap::names_flush;
 use super::{Entry, Script, Sha, Store};
 use crate::resp::frame;
 use crate::upstream::Lane;
@@ -25,6 +26,8 @@ const RECORD_AGAIN: Duration = Duration::from_secs(60);
 pub struct Catalog {
     /// With the time at which this proxy last wrote the entry to Redis.
     known: RefCell<HashMap<Sha, (Sha, Option<Instant>)>>,
+    /// Those whose source names a command that takes chunks away at once.
+    flushers: RefCell<HashSet<Sha>>,
     /// The latest scripts that came with their source, wrapped.
     pub(super) wrapped: RefCell<HashMap<Sha, Rc<Script>>>,
     pub(super) template: OnceCell<String>,
@@ -39,10 +42,15 @@ impl Catalog {
         self.known.borrow().get(sha).and_then(|(_, at)| *at).is_some_and(|at| at.elapsed() < RECORD_AGAIN)
     }
 
+    pub fn may_flush(&self, sha: &Sha) -> bool {
+        self.flushers.borrow().contains(sha)
+    }
+
     pub fn learn(&self, sha: Sha, wrapped: Sha) {
         let mut known = self.known.borrow_mut();
         if known.len() >= MOST_KNOWN {
             known.retain(|_, _| rand::random());
+            self.flushers.borrow_mut().retain(|sha| known.contains_key(sha));
         }
         known.insert(sha, (wrapped, None));
     }
@@ -66,7 +74,12 @@ impl Store {
         let mut wrapped = self.catalog.wrapped.borrow_mut();
         let script = match wrapped.get(&sha) {
             Some(script) => script.clone(),
-            None => Rc::new(Script::new(self.wrap_script(source)?)),
+            None => {
+                if source.split(|byte| !byte.is_ascii_alphanumeric()).any(names_flush) {
+                    self.catalog.flushers.borrow_mut().insert(sha);
+                }
+                Rc::new(Script::new(self.wrap_script(source)?))
+            }
         };
         if wrapped.len() >= MOST_WRAPPED {
             wrapped.retain(|_, _| rand::random());

@@ -34,6 +34,7 @@ impl Context {
             head.put_slice(name);
         }
         head.put_slice(namespace.stamp());
+        head.put_u8(settings.server.allow_keys.into());
         let max_length = settings.limits.max_value_size as f64;
         Self { smallest, head, max_length, rules: pack_rules(&rules), no_rules: pack_rules(&[(Vec::new(), None)]) }
     }

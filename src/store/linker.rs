@@ -12,6 +12,7 @@ const LIBRARY: &[&str] = &[
     include_str!("lua/commit.lua"),
     include_str!("lua/context.lua"),
     include_str!("lua/convert.lua"),
+    include_str!("lua/dump.lua"),
     include_str!("lua/emulate.lua"),
     include_str!("lua/in_place.lua"),
     include_str!("lua/janitor.lua"),

@@ -24,7 +24,7 @@ local function morsel_shim(redis, context)
     local at = (' set setex psetex setnx mset msetnx msetex getset get getdel mget '
       .. 'getex delex delifeq persist strlen getrange substr getbit bitcount bitpos memory object dump digest lcs stralgo '
       .. 'bitop sort sort_ro append setbit setrange incrbyfloat increx bitfield bitfield_ro rename renamenx copy move '
-      .. 'restore restore-asking migrate select dbsize keys scan randomkey info '):find(' ' .. name:lower() .. ' ', 1, true)
+      .. 'restore restore-asking migrate select dbsize keys scan randomkey info flushdb flushall swapdb '):find(' ' .. name:lower() .. ' ', 1, true)
     if not at then
       return redis.pcall(...)
     elseif at > 61 then

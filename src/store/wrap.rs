@@ -59,6 +59,11 @@ fn insert(source: &[u8], prelude: &str) -> Option<Bytes> {
     Some(parts.concat().into())
 }
 
+/// Whether a word is the name of a command that takes chunks away at once.
+pub fn names_flush(word: &[u8]) -> bool {
+    ["flushdb", "flushall", "swapdb", "move"].iter().any(|name| word.eq_ignore_ascii_case(name.as_bytes()))
+}
+
 /// The source as the client wrote it.
 pub fn unwrap(code: &[u8]) -> Vec<u8> {
     let start = if code.starts_with(b"#!") { memchr::memchr(b'\n', code).map_or(0, |end| end + 1) } else { 0 };

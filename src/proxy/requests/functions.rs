@@ -20,8 +20,9 @@ impl Requests<'_> {
         if !counts_keys(&request) {
             return self.send_changed(&[&[request.args[0].clone(), twin], &request.args[2..]].concat(), reading).await;
         }
-        self.make_way(&request).await;
+        let may_flush = self.make_way(&request, None).await;
         self.send_with_context(&request, request.command.name, twin, reading);
+        self.follow_script(may_flush).await;
     }
 
     pub(super) async fn function(&mut self, request: Taken) {

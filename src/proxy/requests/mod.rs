@@ -135,11 +135,9 @@ impl Requests<'_> {
         let session = self.session;
         let (limits, policy) = (self.limits(), Self::policy(self.store));
         let input = &mut *session.input.borrow_mut();
+        input.fresh = false;
         if input.buffer.is_empty() {
             return Stop::Starved(None);
-        }
-        if input.is_full() {
-            session.nudge();
         }
         if self.is_congested() {
             return Stop::Congested;
@@ -322,11 +320,13 @@ impl Requests<'_> {
                 Some(argument) => input.want(argument.end + 2),
                 None => input.shrink(),
             }
-            input.starve();
+            if input.starve() {
+                session.nudge();
+            }
             session
                 .at_rest
                 .set(input.buffer.is_empty() && self.scanner.arguments_left() == 0 && self.transaction.is_none());
-            if input.ended {
+            if input.ended && !input.fresh {
                 return Err(Closed);
             }
         }

@@ -8,6 +8,7 @@ use crate::command::Args;
 use crate::plan::Plan;
 use crate::proxy::expect::{Event, Expect, Reading, ScriptCall};
 use crate::resp::frame;
+use crate::store::wrap::names_flush;
 use crate::store::{Script, Sha};
 
 /// Sent for a SHA that morsel does not know: a script loaded round morsel must not run unwrapped.
@@ -20,7 +21,7 @@ impl Requests<'_> {
         let Some(script) = self.store.wrapped_script(sha, source).filter(|_| counts_keys(&request)) else {
             return self.pass(request, Plan::Forward).await;
         };
-        self.make_way(&request).await;
+        let may_flush = self.make_way(&request, Some(&sha)).await;
         // A script that may itself answer NOSCRIPT must never be taken for lost.
         let is_known = self.store.catalog.is_recorded(&sha) && !frame::contains(source, b"NOSCRIPT");
         let mut delivery = if is_known { self.delivery_of(&script.sha) } else { Delivery::Body };
@@ -35,7 +36,7 @@ impl Requests<'_> {
                 ScriptCall { sha, wrapped: script.sha, defines: true, by_sha: delivery != Delivery::Body, awaited };
             self.send_with_context(&request, name, body, Reading::Script(Box::new(call)));
             if !awaited || !self.was_script_lost().await {
-                return;
+                return self.follow_script(may_flush).await;
             }
             delivery = Delivery::Body;
         }
@@ -49,19 +50,32 @@ impl Requests<'_> {
             Ok(wrapped) => wrapped.unwrap_or(NO_SCRIPT),
             Err(error) => return self.refuse(error).await,
         };
-        self.make_way(&request).await;
+        let may_flush = self.make_way(&request, Some(&sha)).await;
         let reading =
             Reading::Script(Box::new(ScriptCall { sha, wrapped, defines: false, by_sha: false, awaited: false }));
         self.send_with_context(&request, request.command.name, Bytes::copy_from_slice(&wrapped), reading);
+        self.follow_script(may_flush).await;
     }
 
-    /// A script may write chunked values, and so make garbage.
-    pub(super) async fn make_way(&mut self, request: &Taken) {
+    /// Routes a script. Returns whether it seems to empty a database or move a key, which takes chunks away at once.
+    pub(super) async fn make_way(&mut self, request: &Taken, sha: Option<&Sha>) -> bool {
+        let may_flush = sha.is_some_and(|sha| self.store.catalog.may_flush(sha))
+            || request.args[3..].iter().any(|arg| names_flush(arg));
+        if may_flush {
+            self.finish_reads().await;
+        }
         if request.raw.len() > self.store.smallest_chunk_size() {
             self.store.wait_for_room().await;
         }
         self.store.chores.note_write();
         self.route_for(request.raw.len()).await;
+        may_flush
+    }
+
+    pub(super) async fn follow_script(&mut self, may_flush: bool) {
+        if may_flush {
+            self.follow_flush().await;
+        }
     }
 
     /// Sends an EVAL, EVALSHA or FCALL with another first argument, and the prelude's context as the last.
@@ -86,6 +100,8 @@ impl Requests<'_> {
                     return self.pass(request, Plan::Forward).await;
                 };
                 request.args[2] = script.body.clone();
+                // A client loads a script when it has met NOSCRIPT, so the entry in Redis may be gone.
+                self.store.catalog.learn(sha, script.sha);
                 let call = ScriptCall { sha, wrapped: script.sha, defines: true, by_sha: false, awaited: false };
                 self.send_changed(&request.args, Reading::Script(Box::new(call))).await;
             }

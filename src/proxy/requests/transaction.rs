@@ -182,12 +182,17 @@ impl Requests<'_> {
         if event.is_some() {
             self.store.read_catalog().await;
         }
-        if let Some(transaction) = &mut self.transaction {
-            transaction.has_flush = true;
-        }
         self.has_written = true;
         self.route(Lane::Small).await;
         self.send(event.map_or_else(Expect::default, Expect::from), 1, |wire| wire.share(request.raw));
+        self.follow_flush().await;
+    }
+
+    /// Keeps later uploads from being staged ahead of the flush that has just been sent.
+    pub(super) async fn follow_flush(&mut self) {
+        if let Some(transaction) = &mut self.transaction {
+            transaction.has_flush = true;
+        }
         self.await_effect().await;
     }
 

@@ -131,6 +131,7 @@ impl Requests<'_> {
         let mut refusal = None;
         loop {
             let scanned = self.scanner.scan(&mut self.session.input.borrow_mut().buffer, self.limits());
+            let scanned_length = self.session.input.borrow().buffer.len();
             let arriving = match scanned {
                 Ok(Scanned::Partial(arriving)) => Some(arriving),
                 Ok(_) => None,
@@ -168,10 +169,7 @@ impl Requests<'_> {
                         break;
                     }
                 }
-                Some(span) => {
-                    let length = self.session.input.borrow().buffer.len();
-                    self.await_bytes(span.map_or(length + 1, |span| span.end + 2)).await?;
-                }
+                Some(span) => self.await_bytes(span.map_or(scanned_length - skipped + 1, |span| span.end + 2)).await?,
             }
         }
         self.finish_large(call, refusal).await?;
@@ -253,11 +251,14 @@ impl Requests<'_> {
         let (session, patience) = (self.session, self.store.current().limits.upload_stall);
         self.end_batch();
         while session.input.borrow().buffer.len() < length {
-            if session.input.borrow().ended {
-                return Err(Closed);
+            {
+                let mut input = session.input.borrow_mut();
+                if input.ended {
+                    return Err(Closed);
+                }
+                input.fresh = false;
+                input.want(length);
             }
-            session.input.borrow_mut().want(length);
-            session.input.borrow_mut().starve();
             session.nudge();
             if timeout(patience, session.until(|| session.input.borrow().fresh)).await.is_err() {
                 tracing::warn!(limit = "limits.upload_stall", "closing a client that stalled within a value");

@@ -14,3 +14,34 @@ function record_scripts()
     call('hset', map, ARGV[at], ARGV[at + 1])
   end
 end
+
+-- A flush or swap in a client's script. Redis's scripts survive it, so their map must.
+---@type fun(a: Args): any
+function on_flush(a)
+  local maps = {}
+  in_database(0, function()
+    for digit = 0, 15 do
+      local map = base .. string.format('s:1:%x', digit)
+      local fields = try('hgetall', map)
+      maps[map] = fields.map and flatten(fields.map) or fields
+    end
+  end)
+  local reply = run(a)
+  for map, fields in pairs(failure(reply) and {} or maps) do
+    for at = 1, #fields, BATCH do
+      in_database(0, function() try('hset', map, unpack(fields, at, math.min(at + BATCH - 1, #fields))) end)
+    end
+  end
+  return reply
+end
+
+-- A reply that `redis.setresp(3)` has made a map.
+---@type fun(map: table<string, string>): string[]
+function flatten(map)
+  local fields = {}
+  for field, value in pairs(map) do
+    fields[#fields + 1] = field
+    fields[#fields + 1] = value
+  end
+  return fields
+end

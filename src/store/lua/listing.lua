@@ -47,6 +47,9 @@ end
 
 ---@type fun(a: Args): any
 function on_keys(a)
+  if allows_keys == 0 then
+    return { err = 'ERR morsel: KEYS is turned off by server.allow_keys; use SCAN' }
+  end
   local keys = run(a)
   return failure(keys) and keys or visible(keys)
 end
@@ -57,15 +60,8 @@ function on_scan(a)
   return failure(page) and page or { page[1], visible(page[2]) }
 end
 
----@type fun(a: Args): any
-function on_randomkey(a)
-  for _ = 1, 200 do
-    local key = run(a)
-    if type(key) ~= 'string' or not is_reserved(key) then
-      return key
-    end
-  end
-  -- Nearly all keys are chunks, so the ledger knows many an owner.
+---@type fun(): string?
+function random_owner()
   for _, shard in ipairs(call('zrandmember', base .. 'due', 20)) do
     for _, id in ipairs(call('zrandmember', base .. 'd:' .. shard, 5)) do
       local record = load_record(id)
@@ -74,14 +70,29 @@ function on_randomkey(a)
       end
     end
   end
-  local cursor = '0'
-  repeat
-    local page = on_scan({ 'scan', cursor, 'COUNT', BATCH })
-    if page[2][1] then
-      return page[2][1]
+end
+
+---@type fun(a: Args): any
+function on_randomkey(a)
+  for _ = 1, 200 do
+    local key = run(a)
+    if type(key) ~= 'string' or not is_reserved(key) then
+      return key
     end
-    cursor = page[1]
-  until cursor == '0'
+  end
+  -- Nearly all keys are chunks. A scan from a random place goes on to the end, and then once from the start.
+  local dice = tonumber(new_id():sub(1, 7), 16)
+  for _, cursor in ipairs({ tostring(dice), '0' }) do
+    local pages = 0
+    repeat
+      local page = on_scan({ 'scan', cursor, 'COUNT', BATCH })
+      local key = page[2][dice % math.max(#page[2], 1) + 1] or pages == 4 and random_owner()
+      if key then
+        return key
+      end
+      cursor, pages = page[1], pages + 1
+    until cursor == '0'
+  end
   return call('get', base .. 'absent')
 end
 

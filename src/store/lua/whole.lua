@@ -8,14 +8,34 @@ function run_on_copies(a, first, last)
   return run(a)
 end
 
+-- For a read, where Redis's own error would speak of a write that the client did not make.
+---@type fun()
+function check_copies_are_possible()
+  if not pcall(begin_writing) then
+    error('ERR morsel: on a chunked value, this command cannot run on a replica or in a read-only script', 0)
+  end
+end
+
+---@type fun(a: Args, first: integer, last: integer): any
+function read_copies(a, first, last)
+  local reply = run(a)
+  for at = first, failure(reply) and 0 or last do
+    if chunked(a[at]) then
+      check_copies_are_possible()
+      return run_on_copies(a, first, last)
+    end
+  end
+  return reply
+end
+
 ---@type fun(a: Args): any
-function on_dump(a)
-  return run_on_copies(a, 2, 2)
+function on_digest(a)
+  return read_copies(a, 2, 2)
 end
 
 ---@type fun(a: Args): any
 function on_lcs(a)
-  return run_on_copies(a, 2, 3)
+  return read_copies(a, 2, 3)
 end
 
 ---@type fun(a: Args): any
@@ -24,7 +44,7 @@ function on_stralgo(a)
   while at + 2 <= #a and a[at]:lower() ~= 'keys' do
     at = at + (a[at]:lower() == 'strings' and 3 or 1)
   end
-  return run_on_copies(a, at + 1, at + 2 <= #a and at + 2 or 0)
+  return read_copies(a, at + 1, at + 2 <= #a and at + 2 or 0)
 end
 
 ---@type fun(a: Args): any
@@ -51,12 +71,14 @@ function plain_weights(a, pattern)
   for at = 2, table.maxn(found), 2 do
     any = any or is_manifest(found[at])
   end
+  if any then
+    check_copies_are_possible()
+  end
   for at = 2, any and table.maxn(found) or 0, 2 do
     local element, weight = found[at - 1], found[at]
     if is_manifest(weight) then
       plain_copy(parse(weight, (pattern:gsub('%*', function() return element end, 1))), 'by:' .. element)
     elseif weight then
-      begin_writing()
       call('set', scratch_key('by:' .. element), weight)
     end
   end

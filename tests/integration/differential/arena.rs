@@ -60,6 +60,8 @@ impl Arena {
     pub fn run(&mut self, program: &Program) -> Result<(), String> {
         let outcome = self.compare_replies(program).and_then(|()| self.compare_and_delete_data(program));
         if outcome.is_err() {
+            // The rest of the program's pipeline may still be running.
+            std::thread::sleep(Duration::from_millis(200));
             for client in [&mut self.peek_store, &mut self.peek_oracle] {
                 client.ok("FLUSHALL");
                 client.ok("SCRIPT FLUSH");

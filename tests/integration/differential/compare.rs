@@ -38,6 +38,7 @@ impl Judge {
 
     fn check_step(&mut self, step: &Step, expected: &Reply, actual: &Reply) -> Result<(), String> {
         let agree = match (expected, actual) {
+            _ if is_stated_limit(step, actual) => true,
             (Reply::Many('*', expected), Reply::Many('*', actual)) if !step.calls.is_empty() => {
                 let mut replies = step.calls.iter().zip(expected.iter().zip(actual));
                 expected.len() == actual.len()
@@ -70,6 +71,14 @@ impl Judge {
     fn restored(&mut self, dump: &[u8]) -> Vec<Reply> {
         self.scratch.pipeline(&[cmd!("RESTORE key 0", dump), cmd!("TYPE key"), cmd!("GET key"), cmd!("DEL key")])
     }
+}
+
+/// docs/commands.md: a read-only script cannot run these on a chunked value, and is told so.
+fn is_stated_limit(step: &Step, actual: &Reply) -> bool {
+    let is_refusal = |reply: &Reply| reply.is_error("cannot run on a replica or in a read-only script");
+    step.command.name().ends_with("_RO")
+        && step.calls.iter().any(|(_, call)| ["LCS", "DIGEST", "SORT_RO"].contains(&call.name().as_str()))
+        && (is_refusal(actual) || matches!(actual, Reply::Many(_, items) if items.iter().any(is_refusal)))
 }
 
 /// The reply with each array of strings in order.
