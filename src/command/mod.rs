@@ -17,7 +17,7 @@ pub struct Command {
     pub effect: Effect,
     pub keys: Keys,
     pub treatment: Treatment,
-    /// False if it runs in a script and some supported server lacks it.
+    /// False if morsel rewrites it and some supported server lacks it.
     pub everywhere: bool,
 }
 

@@ -9,16 +9,21 @@ mod names;
 pub use manifest::{Id, MAGIC, MANIFEST_LEN, Manifest, Unreadable, is_manifest};
 pub use names::Namespace;
 
-/// The largest HyperLogLog: a header, and a sparse body that has not yet turned dense.
-const HYPERLOGLOG_LIMIT: usize = 16 + 16384;
+/// How much of a value [`is_hyperloglog`] looks at.
+pub const TELLING_BYTES: usize = 8;
+const DENSE_HYPERLOGLOG: usize = 12_304;
+
+/// Redis alone can work on these, so they stay whole. A sparse one has no fixed length, but a longer header.
+pub fn is_hyperloglog(start: &[u8], length: usize) -> bool {
+    start.starts_with(b"HYLL\x01\0\0\0") || length <= 2 * DENSE_HYPERLOGLOG && start.starts_with(b"HYLL")
+}
 
 /// Whether a client's value goes into chunks, given the limit for its key.
 ///
 /// One that looks like a manifest always does, so that it comes back as it went in and forges nothing.
 #[inline]
 pub fn needs_chunks(value: &[u8], chunk_size: Option<usize>) -> bool {
-    let is_hyperloglog = || value.len() <= HYPERLOGLOG_LIMIT && value.starts_with(b"HYLL");
-    chunk_size.is_some_and(|limit| value.len() > limit && !is_hyperloglog()) || is_manifest(value)
+    chunk_size.is_some_and(|limit| value.len() > limit && !is_hyperloglog(value, value.len())) || is_manifest(value)
 }
 
 /// How many bytes go into one chunk: 16 less than the largest jemalloc size class within `chunk_size`.

@@ -63,7 +63,8 @@ pub fn plan(command: &Command, args: &impl Args, policy: &Policy<'_, impl Fn(&[u
         GetEx => Plan::Join,
         List if command.name == "keys" && !policy.allow_keys => Plan::Refuse(Refusal::Keys),
         List | Info => Plan::Hide,
-        InPlace("on_increx") if args.find(2, "byfloat").is_some() => Plan::Thaw,
+        // No chunked value is an integer.
+        InPlace("on_float") if command.name == "increx" && args.find(2, "byfloat").is_none() => Plan::Forward,
         Moves("on_restore") => match rdb::string_length(args.at(3)) {
             Some(length) if length > policy.smallest_chunk_size || length == MANIFEST_LEN => {
                 Plan::Emulate("on_restore")
@@ -138,7 +139,6 @@ fn may_meet_manifest(handler: &str, args: &impl Args) -> bool {
         "on_sort" => (3..args.count()).any(|at| (args.is(at - 1, "by") || args.is(at - 1, "get")) && names_strings(at)),
         "on_delex" => args.count() > 2,
         "on_stralgo" => args.find(2, "keys").is_some(),
-        "on_increx" => false,
         _ => true,
     }
 }

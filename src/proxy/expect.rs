@@ -90,8 +90,8 @@ pub(super) enum Event {
     Discarded,
     Unwatched,
     Monitoring,
-    /// Database 0 was emptied, or swapped with this one.
-    CatalogLost(Option<u32>),
+    /// The map of scripts belongs in database 0, and these may have lost or gained it.
+    Flushed(Vec<u32>),
     ScriptsFlushed,
     RightsChanged,
 }

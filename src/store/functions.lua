@@ -27,8 +27,15 @@ function redis.register_function(name, callback)
     return body(keys, args)
   end)
   register('morsel__' .. spec.function_name, function(keys, args)
-    redis = morsel_shim(morsel_native(), table.remove(args))
-    server = redis
-    return body(keys, args)
+    local native = morsel_native()
+    local shim = morsel_shim(native, table.remove(args))
+    local front = setmetatable({}, { __index = shim, __newindex = native })
+    redis, server = front, front
+    local reply = body(keys, args)
+    -- The function took this local for the global, which Redis would not have let it change.
+    if redis ~= front then
+      native.redis = redis
+    end
+    return reply
   end)
 end

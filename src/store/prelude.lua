@@ -45,18 +45,32 @@ local function morsel_shim(redis, context)
     return reply
   end
 
+  -- The line of the script that has called the caller of this. A tail call leaves no trace of its line; there, the
+  -- command's name picks among those in the script.
+  local function line_of(name)
+    local tails = TAIL_CALLS
+    return tonumber(select(2, pcall(error, '', 4)):match(':(%d+):')) or tails[tostring(name):lower()] or tails[1]
+  end
+
   local function call(...)
     local reply = invoke(...)
     if type(reply) ~= 'table' or not reply.err then
       return reply
     end
-    -- Redis reports the line that raised an error, so this one is raised from a chunk that is empty up to the caller's
-    -- line. A tail call leaves no trace of its line; there, the command's name picks among those in the script.
-    local tails = TAIL_CALLS
-    local line = tonumber(select(2, pcall(error, '', 3)):match(':(%d+):')) or tails[tostring((...)):lower()] or tails[1]
+    -- Redis reports the line that raised an error, so this one is raised from a chunk that is empty up to that line.
+    local line = line_of((...))
     local problem = redis.REDIS_VERSION and reply or reply.err:gsub('^(@user_script: )1:', '%1' .. line .. ':')
     loadstring(('\n'):rep(line - 1) .. 'error(..., 0)', CHUNK_NAME)(problem)
   end
 
-  return setmetatable({ call = call, pcall = invoke }, { __index = redis })
+  -- Redis 6.2 puts the line into the text of some errors.
+  local try = redis.REDIS_VERSION and invoke or function(...)
+    local reply = invoke(...)
+    if type(reply) == 'table' and reply.err then
+      reply.err = reply.err:gsub('^(@user_script: )1:', '%1' .. line_of((...)) .. ':')
+    end
+    return reply
+  end
+
+  return setmetatable({ call = call, pcall = try }, { __index = redis })
 end

@@ -18,7 +18,14 @@ const CLOSING: &str = ";--[[/morsel]]";
 impl Store {
     /// `None` if the first line asks for another language than Lua.
     pub fn wrap_script(&self, source: &[u8]) -> Option<Bytes> {
+        // Without one of these, a script cannot get at `redis.call`, and only the context must go.
+        if !["call", "[", "load", "pairs", "next", "rawget"].iter().any(|way| contains(source, way.as_bytes())) {
+            return insert(source, "table.remove(ARGV)");
+        }
         let mut prelude = self.shim(source, "@user_script") + " local redis=morsel_shim(redis,table.remove(ARGV))";
+        if assigns_to_field(source) {
+            prelude += " redis=setmetatable({},{__index=redis,__newindex=getmetatable(redis).__index}) ";
+        }
         // Other ways to the native table cost time to close, so they are closed only where the script names them.
         if contains(source, b"server") && !self.health.get().is_redis {
             prelude += "local server=redis.SERVER_NAME and redis";
@@ -36,7 +43,8 @@ impl Store {
     }
 
     pub fn wrap_library(&self, source: &[u8]) -> Option<Bytes> {
-        let prelude = format!("{} {}", self.shim(source, "@user_function"), minify(include_str!("functions.lua")));
+        let functions = minify(include_str!("functions.lua"));
+        let prelude = format!("{} {}", self.shim(source, "@user_function"), functions);
         insert(source, &prelude).filter(|_| source.starts_with(b"#!"))
     }
 
@@ -57,6 +65,13 @@ fn insert(source: &[u8], prelude: &str) -> Option<Bytes> {
     };
     let parts = [&source[..start], OPENING.as_bytes(), prelude.as_bytes(), CLOSING.as_bytes(), &source[start..]];
     Some(parts.concat().into())
+}
+
+/// Whether it seems to change `redis.call` or `redis.pcall`, which Redis refuses.
+fn assigns_to_field(source: &[u8]) -> bool {
+    [".call", ".pcall"].iter().any(|field| {
+        memmem::find_iter(source, field).any(|at| source[at + field.len()..].trim_ascii_start().starts_with(b"="))
+    })
 }
 
 /// Whether a word is the name of a command that takes chunks away at once.

@@ -73,7 +73,7 @@ impl Driver {
         self.write(state, cx)?;
         let progressed = self.read(state, cx)?;
         if state.awaited.is_empty() {
-            state.waiting_since = None;
+            (state.waiting_since, state.has_script) = (None, false);
             if state.dropped {
                 return Poll::Ready(Ok(()));
             }

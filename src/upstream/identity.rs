@@ -14,6 +14,8 @@ pub struct Login {
 pub struct Identity {
     pub login: Option<Login>,
     pub db: u32,
+    /// The login under which the client chose `db`, if it has logged in again since: the new user may lack SELECT.
+    pub selected_as: Option<Option<Login>>,
     pub protocol: Protocol,
 }
 
@@ -34,17 +36,24 @@ impl Identity {
 
     /// The commands that make a new connection this identity's, and their number.
     pub(super) fn handshake(&self) -> (Wire, usize) {
-        let mut wire = Wire::default();
-        let greets = self.protocol == Protocol::Resp3;
-        if let Some(login) = &self.login {
+        let (mut wire, mut count) = (Wire::default(), 0);
+        let first = self.selected_as.as_ref().unwrap_or(&self.login);
+        if let Some(login) = first {
             login.authenticate(&mut wire);
-        }
-        if greets {
-            wire.command(&[b"HELLO", b"3"]);
+            count += 1;
         }
         if self.db != 0 {
             wire.command(&[b"SELECT", self.db.to_string().as_bytes()]);
+            count += 1;
         }
-        (wire, usize::from(self.login.is_some()) + usize::from(greets) + usize::from(self.db != 0))
+        if let Some(login) = self.login.as_ref().filter(|_| *first != self.login) {
+            login.authenticate(&mut wire);
+            count += 1;
+        }
+        if self.protocol == Protocol::Resp3 {
+            wire.command(&[b"HELLO", b"3"]);
+            count += 1;
+        }
+        (wire, count)
     }
 }

@@ -51,6 +51,8 @@ pub(super) struct State {
     /// How much of the reply that is arriving has been handed on.
     pub handed_on: usize,
     pub waiting_since: Option<Instant>,
+    /// Since it was last idle, a client's script has gone here, and may never end.
+    pub has_script: bool,
     pub failure: Option<Failure>,
     pub dropped: bool,
 }
@@ -137,6 +139,16 @@ impl Link {
     #[inline]
     pub fn is_dead(&self) -> bool {
         self.0.borrow().failure.is_some()
+    }
+
+    /// Steers other clients' commands away, for Redis could not tell them that it is busy.
+    pub fn note_script(&self) {
+        self.0.borrow_mut().has_script = true;
+    }
+
+    #[inline]
+    pub(super) fn has_script(&self) -> bool {
+        self.0.borrow().has_script
     }
 
     /// The number of senders that await replies.

@@ -39,10 +39,11 @@ impl Pool {
         lanes
     }
 
-    /// Closes the links of identities that nobody has, and all that are spare.
+    /// Closes the links of identities that nobody has, and most that are idle.
     pub fn trim(&self) {
         self.lanes.borrow_mut().retain(|_, lanes| {
-            lanes.spare.take();
+            // While a script runs, no new link can be opened to a database other than 0.
+            lanes.spare.borrow_mut().truncate(1);
             for links in &lanes.shared {
                 let mut first = true;
                 links.borrow_mut().retain(|link| std::mem::take(&mut first) || link.load() > 0);
@@ -65,13 +66,20 @@ impl Lanes {
     pub fn shared(&self, lane: Lane) -> Rc<Link> {
         let mut links = self.shared[lane as usize].borrow_mut();
         links.retain(|link| !link.is_dead());
-        if let Some(link) = links.iter().find(|link| !link.is_held_up()) {
+        if let Some(link) = links.iter().find(|link| !link.has_script() && !link.is_held_up()) {
             return link.clone();
         }
         match links.iter().min_by_key(|link| link.load()) {
             Some(link) if links.len() >= MOST_SHARED => link.clone(),
             _ => links.push_mut(Link::open(&self.connector, &self.identity)).clone(),
         }
+    }
+
+    /// For a client's script: a link that has others already, if there is one.
+    pub fn shared_for_script(&self) -> Rc<Link> {
+        let takes_it = |link: &&Rc<Link>| link.has_script() && !link.is_dead() && !link.is_held_up();
+        let found = self.shared[Lane::Small as usize].borrow().iter().find(takes_it).cloned();
+        found.unwrap_or_else(|| self.shared(Lane::Small))
     }
 
     /// A link for one client alone.

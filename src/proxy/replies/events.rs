@@ -26,12 +26,15 @@ pub(in crate::proxy) async fn apply(session: &Session, event: Event) {
     match event {
         Event::Greeted { login, protocol } => {
             session.change_identity(|identity| {
-                identity.login = login.or(identity.login.take());
+                if login.is_some() && login != identity.login {
+                    let former = std::mem::replace(&mut identity.login, login);
+                    identity.selected_as = identity.selected_as.take().or((identity.db != 0).then_some(former));
+                }
                 identity.protocol = protocol.unwrap_or(identity.protocol);
             });
             session.admitted.set(true);
         }
-        Event::Selected(db) => session.change_identity(|identity| identity.db = db),
+        Event::Selected(db) => session.change_identity(|identity| (identity.db, identity.selected_as) = (db, None)),
         Event::Reset => {
             session.change_identity(|identity| *identity = Identity::default());
             session.subscriptions.take();
@@ -46,9 +49,12 @@ pub(in crate::proxy) async fn apply(session: &Session, event: Event) {
         }
         Event::Unwatched => session.watching.set(false),
         Event::Monitoring => session.monitoring.set(true),
-        Event::CatalogLost(moved_to) => {
-            store.write_catalog().await;
-            if let Some(db) = moved_to {
+        Event::Flushed(databases) => {
+            for db in databases {
+                if db == 0 {
+                    store.write_catalog().await;
+                    continue;
+                }
                 store.clear_catalog(db).await;
             }
         }

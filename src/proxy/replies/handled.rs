@@ -99,7 +99,7 @@ impl Replies<'_> {
     }
 }
 
-/// Lua has no 64-bit integers, and in RESP2 no maps.
+/// Lua has no 64-bit integers, and in RESP2 no maps or doubles.
 fn reshape(treatment: Treatment, reply: Bytes, protocol: Protocol) -> Bytes {
     let (Treatment::Whole(handler) | Treatment::InPlace(handler), Some(b'*')) = (treatment, reply.first()) else {
         return reply;
@@ -113,6 +113,12 @@ fn reshape(treatment: Treatment, reply: Bytes, protocol: Protocol) -> Bytes {
                     [high, low] => wire.header(b':', (high << 32).wrapping_add(low)),
                     _ => wire.put(field),
                 }
+            }
+        }
+        "on_float" if protocol == Protocol::Resp3 => {
+            wire.header(b'*', frame::elements(&reply).count());
+            for field in frame::elements(&reply) {
+                wire.put(&frame::bulk(field).map_or(field.to_vec(), |number| [b",", number, b"\r\n"].concat()));
             }
         }
         "on_lcs" | "on_stralgo" if protocol == Protocol::Resp3 && reply.starts_with(b"*4\r\n") => {

@@ -159,7 +159,7 @@ impl Requests<'_> {
         }
     }
 
-    /// For a command that morsel does not know, or that Lua cannot run: its keys become plain strings first.
+    /// For a command that morsel does not know: its keys become plain strings first.
     pub(super) async fn thaw_first(&mut self, request: Taken) {
         self.confirm_transaction().await;
         self.await_replies().await;

@@ -273,7 +273,7 @@ impl Requests<'_> {
         let mut plan = plan::plan(command, &request.args, &Self::policy(self.store));
         let for_listeners = matches!(command.treatment, Treatment::Subscription | Treatment::Reset | Treatment::Quit);
         if self.session.only_listens() && !for_listeners
-            || matches!(plan, Plan::Split | Plan::Emulate(_)) && !self.server_has(command).await
+            || matches!(plan, Plan::Split | Plan::Emulate(_) | Plan::Special) && !self.server_has(command).await
             || plan == Plan::Unlink && !self.session.rights().unlinks(self.store, &self.session.lanes()).await
         {
             plan = Plan::Forward;

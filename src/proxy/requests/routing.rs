@@ -65,6 +65,19 @@ impl Requests<'_> {
         }
     }
 
+    pub(super) async fn route_script(&mut self, size: usize) {
+        if size < LARGE_REQUEST
+            && self.transaction.is_none()
+            && self.session.is_settled()
+            && !self.session.dedicated.get()
+        {
+            self.session.link.replace(Some(self.session.lanes().shared_for_script()));
+            self.route = Route::Shared(Lane::Small);
+        } else {
+            self.route_for(size).await;
+        }
+    }
+
     /// Gives the client a link of its own, until `give_back_link` finds no more use for it.
     pub(super) async fn borrow_link(&mut self) {
         if self.session.dedicated.get() {

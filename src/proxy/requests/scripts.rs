@@ -68,7 +68,7 @@ impl Requests<'_> {
             self.store.wait_for_room().await;
         }
         self.store.chores.note_write();
-        self.route_for(request.raw.len()).await;
+        self.route_script(request.raw.len()).await;
         may_flush
     }
 
@@ -83,6 +83,11 @@ impl Requests<'_> {
         let (store, db, mut expect) = (self.store, self.db(), Expect::from(reading));
         self.note_effect(request.command, &request.args, &mut expect);
         expect.repeatable = false;
+        match (self.transaction.as_mut().and_then(|it| it.held.as_mut()), &*self.session.link.borrow()) {
+            (Some(held), _) => held.has_script = true,
+            (None, Some(link)) => link.note_script(),
+            (None, None) => {}
+        }
         self.send(expect, 1, |wire| {
             wire.header(b'*', request.args.len() + 1);
             wire.bulk(name.as_bytes());

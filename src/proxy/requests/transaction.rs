@@ -44,6 +44,7 @@ pub(super) struct Held {
     wire: Wire,
     replies: usize,
     expects: Vec<Expect>,
+    pub has_script: bool,
 }
 
 impl Held {
@@ -165,6 +166,9 @@ impl Requests<'_> {
 
     fn send_whole(&mut self, held: Held) {
         if let Some(link) = &*self.session.link.borrow() {
+            if held.has_script {
+                link.note_script();
+            }
             self.session.expects.borrow_mut().extend(held.expects);
             link.send(&self.session.inbox, held.replies, |wire| wire.append(held.wire));
         }
@@ -173,18 +177,17 @@ impl Requests<'_> {
     /// FLUSHDB, FLUSHALL and SWAPDB.
     pub(super) async fn flush(&mut self, request: Taken) {
         self.finish_reads().await;
-        let swapped = request.args.natural(1).zip(request.args.natural(2)).filter(|_| request.command.name == "swapdb");
-        let event = match swapped {
-            Some((0, other) | (other, 0)) => Some(Event::CatalogLost(u32::try_from(other).ok().filter(|&db| db != 0))),
-            None if request.command.name == "flushall" || self.db() == 0 => Some(Event::CatalogLost(None)),
-            _ => None,
+        let databases: Vec<u32> = match request.command.name {
+            "swapdb" => [1, 2].iter().filter_map(|&at| u32::try_from(request.args.natural(at)?).ok()).collect(),
+            "flushdb" if self.db() != 0 => Vec::new(),
+            _ => vec![0],
         };
-        if event.is_some() {
+        if databases.contains(&0) {
             self.store.read_catalog().await;
         }
         self.has_written = true;
         self.route(Lane::Small).await;
-        self.send(event.map_or_else(Expect::default, Expect::from), 1, |wire| wire.share(request.raw));
+        self.send(Event::Flushed(databases).into(), 1, |wire| wire.share(request.raw));
         self.follow_flush().await;
     }
 

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::{Requests, Taken};
 use crate::command::{Args, Command, Treatment};
-use crate::format::{Manifest, is_manifest};
+use crate::format::{Manifest, TELLING_BYTES, is_hyperloglog, is_manifest};
 use crate::plan::{self, Plan};
 use crate::proxy::expect::Call;
 use crate::proxy::rights;
@@ -158,7 +158,12 @@ impl Requests<'_> {
             }
             match arriving.map(|arriving| arriving.map(|span| span.start - skipped..span.end - skipped)) {
                 None => break,
-                Some(Some(span)) if span.len() > ONE_FLIGHT && self.is_split(command, &call.args, span.len()) => {
+                Some(Some(span))
+                    if span.len() > ONE_FLIGHT && scanned_length - skipped < span.start + TELLING_BYTES =>
+                {
+                    self.await_bytes(span.start + TELLING_BYTES).await?;
+                }
+                Some(Some(span)) if span.len() > ONE_FLIGHT && self.is_split(command, &call.args, &span) => {
                     let at = call.args.len();
                     call.args.push(Bytes::new());
                     let manifest = self.store.new_manifest(&call.args[at - command.value_gap()], span.len());
@@ -206,9 +211,11 @@ impl Requests<'_> {
         Some((length, args))
     }
 
-    /// Whether the next argument, of this length, is a value to split.
-    fn is_split(&self, command: &Command, before: &Vec<Bytes>, length: usize) -> bool {
+    /// Whether the next argument, which is arriving at `span`, is a value to split.
+    fn is_split(&self, command: &Command, before: &Vec<Bytes>, span: &Range<usize>) -> bool {
+        let length = span.len();
         command.is_value(before, before.len())
+            && !is_hyperloglog(&self.session.input.borrow().buffer[span.start..], length)
             && self
                 .store
                 .chunk_size_for(before.at(before.len() - command.value_gap()))

@@ -81,7 +81,8 @@ end
 -- As format::needs_chunks.
 ---@type fun(key: string, length: number, head: string): boolean
 function needs_chunks(key, length, head)
-  return length > rule_for(key) and not (length <= 16400 and head:sub(1, 4) == 'HYLL') or is_manifest(head)
+  local hyperloglog = head:sub(1, 8) == 'HYLL\1\0\0\0' or length <= 24608 and head:sub(1, 4) == 'HYLL'
+  return length > rule_for(key) and not hyperloglog or is_manifest(head)
 end
 
 -- Stores a new value that no key holds yet. `slice` gives its bytes between two offsets, counted from 0.

@@ -24,10 +24,13 @@ function on_flush(a)
       local map = base .. string.format('s:1:%x', digit)
       local fields = try('hgetall', map)
       maps[map] = fields.map and flatten(fields.map) or fields
+      if a[1]:lower() == 'swapdb' then
+        try('unlink', map)
+      end
     end
   end)
   local reply = run(a)
-  for map, fields in pairs(failure(reply) and {} or maps) do
+  for map, fields in pairs(maps) do
     for at = 1, #fields, BATCH do
       in_database(0, function() try('hset', map, unpack(fields, at, math.min(at + BATCH - 1, #fields))) end)
     end

@@ -33,7 +33,7 @@ function on_append(a)
   local key, tail = a[2], a[3]
   local length = try('strlen', key)
   if failure(length) then
-    return length
+    return length.err:find('^WRONGTYPE') and run(a) or length
   end
   local value = length == 56 and chunked(key)
   local total = (value and value.length or length) + #tail
@@ -104,11 +104,12 @@ end
 -- Redis reads no float longer than this, and refuses a manifest in the same words.
 LONGEST_FLOAT = 5120
 
+-- INCRBYFLOAT and INCREX.
 ---@type fun(a: Args): any
-function on_incrbyfloat(a)
+function on_float(a)
   local value = chunked(a[2])
   if value and value.length <= LONGEST_FLOAT then
-    local rehearsal = try(a[1], plain_copy(value), a[3])
+    local rehearsal = try(a[1], plain_copy(value), unpack(a, 3))
     if failure(rehearsal) then
       return rehearsal
     end
@@ -122,18 +123,11 @@ end
 function thaw_keys(a)
   for at = 2, #a do
     local value = chunked(a[at])
-    if value then
+    if value and value.length == 56 and is_manifest(read_whole(value)) then
+      return { err = 'ERR morsel: this value looks like a manifest, so a command that morsel lacks cannot have it' }
+    elseif value then
       thaw(value)
     end
   end
   return 0
-end
-
----@type fun(a: Args): any
-function on_increx(a)
-  local value = chunked(a[2])
-  if value and value.length <= LONGEST_FLOAT then
-    thaw(value)
-  end
-  return run(a)
 end

@@ -50,7 +50,7 @@ HANDLERS = {
   dump = { on_dump, 2 }, digest = { on_digest, 2 }, lcs = { on_lcs, -3 }, stralgo = { on_stralgo, -2 },
   bitop = { on_bitop, -4 }, sort = { on_sort, -2 }, sort_ro = { on_sort, -2 },
   append = { on_append, 3 }, setbit = { on_setbit, 4 }, setrange = { on_setrange, 4 },
-  incrbyfloat = { on_incrbyfloat, 3 }, increx = { on_increx, -2 },
+  incrbyfloat = { on_float, 3 }, increx = { on_float, -2 },
   ['bitfield'] = { on_bitfield, -2 }, bitfield_ro = { on_bitfield, -2 },
   rename = { on_rename, 3 }, renamenx = { on_rename, 3 }, copy = { on_copy, -3 }, move = { on_move, 3 },
   restore = { on_restore, -4 }, ['restore-asking'] = { on_restore, -4 }, migrate = { on_migrate, -6 },
