@@ -4,6 +4,7 @@
 //!
 //! ```text
 //! cli                           one file for each subcommand; all the wiring (in the binary)
+//! admin                         probes, metrics and the page of big and hot keys, over HTTP
 //! proxy  janitor  audit         serving clients; giving memory back; scan, migrate and the other tools
 //! store                         chunked values in Redis, and the Lua that changes them; knows no clients
 //! plan*  upstream               what to do with a request; connections to Redis, which know no chunks
@@ -11,6 +12,7 @@
 //! resp*  net  glob*  text*      the protocol as raw bytes; sockets; Redis's patterns; keys and sizes for people
 //! ```
 
+pub mod admin;
 pub mod audit;
 pub mod command;
 pub mod format;

@@ -57,11 +57,15 @@ impl Common {
         self,
         flags: impl IntoIterator<Item = (&'static str, Option<String>)>,
     ) -> Result<Settings, settings::Error> {
+        Settings::load(&self.sources(flags))
+    }
+
+    pub fn sources(self, flags: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Sources {
         let flags = flags.into_iter().chain([("upstream.url", self.upstream)]);
-        Settings::load(&Sources {
+        Sources {
             file: self.config,
             environment: std::env::vars_os().collect(),
             flags: flags.filter_map(|(setting, value)| Some((setting, value?))).collect(),
-        })
+        }
     }
 }

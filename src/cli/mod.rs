@@ -10,6 +10,7 @@ mod doctor;
 mod inspect;
 mod logging;
 mod migrate;
+mod reload;
 mod restore;
 mod scan;
 mod serve;

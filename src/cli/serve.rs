@@ -4,21 +4,25 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use morsel::net::Listener;
+use morsel::admin;
+use morsel::net::{Address, Listener, tls};
 use morsel::proxy::{self, Proxy};
+use morsel::settings::Settings;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::LocalSet;
+use tokio::task::{LocalSet, spawn_local};
 
+use super::reload::Reloader;
 use super::{Common, logging};
 
 const EXAMPLES: &str = "\
 Examples:
   morsel serve --upstream redis://cache:6379
   morsel serve --listen unix:/run/morsel.sock --chunk-size 10KiB
-  morsel serve --mode read
+  morsel serve --mode read --admin 127.0.0.1:9380
   MORSEL__UPSTREAM__PASSWORD_FILE=/run/secrets/redis MORSEL__LOG__FORMAT=json morsel serve
 
-Flags override MORSEL__SECTION__NAME variables, which override the file.";
+Flags override MORSEL__SECTION__NAME variables, which override the file.
+SIGHUP reads the file and the certificates again. SIGTERM and SIGINT let commands in flight finish.";
 
 /// Serve Redis clients, keeping their large values in Redis as chunks
 #[derive(clap::Args)]
@@ -27,6 +31,10 @@ pub struct Serve {
     /// Where clients connect, as HOST:PORT or unix:/PATH [default: 127.0.0.1:6380]
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
+
+    /// Serve /live, /ready, /metrics and the page of big and hot keys here, over HTTP [default: off]
+    #[arg(long, value_name = "ADDRESS")]
+    admin: Option<String>,
 
     /// Values larger than this are split [default: 64KiB]
     #[arg(long, value_name = "SIZE")]
@@ -39,11 +47,13 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self, common: Common) -> anyhow::Result<ExitCode> {
-        let settings = common.load_settings([
+        let sources = common.sources([
             ("server.listen", self.listen),
+            ("admin.listen", self.admin),
             ("storage.chunk_size", self.chunk_size),
             ("storage.mode", self.mode),
-        ])?;
+        ]);
+        let settings = Settings::load(&sources)?;
         let connector = settings.upstream.connector()?;
         let tls = settings.server.tls()?;
         logging::start(&settings.log);
@@ -52,15 +62,28 @@ impl Serve {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let outcome = LocalSet::new().block_on(&runtime, async {
             let shutdown = shutdown_signal().context("cannot handle signals")?;
-            let address = &settings.server.listen;
-            let listener = Listener::bind(address, tls).await.with_context(|| format!("cannot listen on {address}"))?;
-            proxy::serve(Proxy::new(settings, connector), listener, shutdown).await;
+            let hangups = signal(SignalKind::hangup()).context("cannot handle signals")?;
+            let listener = bind(&settings.server.listen, tls.clone()).await?;
+            let admin_listener = match &settings.admin.listen {
+                Some(address) => Some(bind(address, None).await?),
+                None => None,
+            };
+            let proxy = Proxy::new(settings, connector.clone());
+            spawn_local(Reloader { sources, store: proxy.store.clone(), connector, tls }.run(hangups));
+            if let Some(listener) = admin_listener {
+                spawn_local(admin::serve(proxy.clone(), listener));
+            }
+            proxy::serve(proxy, listener, shutdown).await;
             Ok(ExitCode::SUCCESS)
         });
         // Dropping the runtime would wait for any name look-up that is stuck.
         runtime.shutdown_background();
         outcome
     }
+}
+
+async fn bind(address: &Address, tls: Option<tls::Server>) -> anyhow::Result<Listener> {
+    Listener::bind(address, tls).await.with_context(|| format!("cannot listen on {address}"))
 }
 
 /// The usual soft limit of 1,024 is far below `limits.max_clients`.

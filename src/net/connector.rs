@@ -22,6 +22,13 @@ impl Connector {
         Self { address, tls, timeout }
     }
 
+    /// Takes the certificates of `newer`, for this and its clones. Open connections stay as they are.
+    pub fn renew_certificates(&self, newer: &Self) {
+        if let (Some(tls), Some(newer)) = (&self.tls, &newer.tls) {
+            tls.renew(newer);
+        }
+    }
+
     /// Resolves the name afresh, since a failover may have moved it.
     pub async fn connect(&self) -> io::Result<(Reader, Writer)> {
         stream::within(self.timeout, async {

@@ -1,6 +1,8 @@
 //! TLS configuration from PEM files. There is no way to skip verification: a private CA is named instead.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
@@ -68,7 +70,7 @@ impl Roots {
 
 /// The side that connects.
 #[derive(Clone, Debug)]
-pub struct Client(Arc<ClientConfig>);
+pub struct Client(Rc<RefCell<Arc<ClientConfig>>>);
 
 impl Client {
     pub fn new(roots: Roots, identity: Option<(Chain, Key)>) -> Result<Self, Error> {
@@ -79,17 +81,22 @@ impl Client {
             Some((chain, key)) => builder.with_client_auth_cert(chain.0, key.0)?,
             None => builder.with_no_client_auth(),
         };
-        Ok(Self(Arc::new(config)))
+        Ok(Self(Rc::new(RefCell::new(Arc::new(config)))))
+    }
+
+    /// From now on, this and its clones shake hands as `newer` would.
+    pub fn renew(&self, newer: &Self) {
+        self.0.swap(&newer.0);
     }
 
     pub(super) fn connector(&self) -> TlsConnector {
-        Arc::clone(&self.0).into()
+        self.0.borrow().clone().into()
     }
 }
 
 /// The side that listens.
 #[derive(Clone, Debug)]
-pub struct Server(Arc<ServerConfig>);
+pub struct Server(Rc<RefCell<Arc<ServerConfig>>>);
 
 impl Server {
     /// With `client_roots`, every client must show a certificate that one of them signed.
@@ -102,11 +109,16 @@ impl Server {
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier)
             .with_single_cert(chain.0, key.0)?;
-        Ok(Self(Arc::new(config)))
+        Ok(Self(Rc::new(RefCell::new(Arc::new(config)))))
+    }
+
+    /// From now on, this and its clones shake hands as `newer` would.
+    pub fn renew(&self, newer: &Self) {
+        self.0.swap(&newer.0);
     }
 
     pub(super) fn acceptor(&self) -> TlsAcceptor {
-        Arc::clone(&self.0).into()
+        self.0.borrow().clone().into()
     }
 }
 

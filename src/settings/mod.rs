@@ -63,6 +63,23 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Fails if these differ from the `running` settings in one that only a restart can change.
+    pub fn check_reloadable(&self, running: &Self) -> Result<(), Error> {
+        macro_rules! changes {
+            ($($section:ident.$name:ident),+) => {
+                [$((concat!(stringify!($section), ".", stringify!($name)), self.$section.$name != running.$section.$name)),+]
+            };
+        }
+        let places = changes!(server.listen, admin.listen, upstream.url, storage.prefix);
+        let others = changes!(server.shutdown_timeout, upstream.connect_timeout, storage.grace, log.level, log.format);
+        // Certificates can be renewed, but TLS cannot be turned on or off.
+        let tls = ("server.tls_cert", self.server.tls_cert.is_some() != running.server.tls_cert.is_some());
+        match places.into_iter().chain(others).chain([tls]).find(|(_, has_changed)| *has_changed) {
+            Some((setting, _)) => Err(Error::invalid(setting, "this change needs a restart")),
+            None => Ok(()),
+        }
+    }
+
     /// The first rule that matches.
     pub fn rule_for(&self, key: &[u8]) -> Option<&Rule> {
         self.rules.iter().find(|rule| glob::matches(rule.pattern.as_bytes(), key))
