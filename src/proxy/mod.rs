@@ -70,6 +70,7 @@ async fn tidy(proxy: &Proxy) {
     loop {
         sleep(TIDY).await;
         proxy.store.pool.trim();
+        proxy.gate.trim();
         proxy.rights.forget();
     }
 }

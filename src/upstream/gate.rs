@@ -4,32 +4,39 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use bytes::Bytes;
+use tokio::sync::Semaphore;
 
 use super::{Identity, Link, Login};
 use crate::net::Connector;
 use crate::resp::{Wire, frame};
 
-/// One connection that RESET makes new again for every question. A shared link would not do: it stays authenticated
+const MOST_LINKS: usize = 16;
+
+/// A few connections that RESET makes new again for every question. A shared link would not do: it stays authenticated
 /// when the password changes.
+///
+/// Each carries one question at a time. Before AUTH, Redis closes a connection for a large request, or for a kilobyte
+/// of replies that it has not yet sent.
 pub struct Gate {
     connector: Rc<Connector>,
-    link: RefCell<Option<Rc<Link>>>,
+    idle: RefCell<Vec<Rc<Link>>>,
+    turns: Semaphore,
     /// Some managed servers have no RESET; there every question takes a new connection.
     resets: Cell<bool>,
 }
 
 impl Gate {
     pub fn new(connector: Rc<Connector>) -> Self {
-        Self { connector, link: RefCell::default(), resets: Cell::new(true) }
+        Self { connector, idle: RefCell::default(), turns: Semaphore::new(MOST_LINKS), resets: Cell::new(true) }
     }
 
     /// What a new connection is answered to `request`, after it has logged in.
     pub async fn ask(&self, login: Option<&Login>, request: &[Bytes]) -> Bytes {
-        // Before AUTH, Redis closes a connection for a large request, and others may be waiting on this one.
-        let is_large = request.len() > 10 || request.iter().any(|arg| arg.len() > 16384);
+        let _turn = self.turns.acquire().await;
         loop {
-            let resets = self.resets.get() && !is_large;
-            let link = self.link(resets);
+            let used = std::iter::from_fn(|| self.idle.borrow_mut().pop()).find(|link| !link.is_dead());
+            let resets = used.is_some();
+            let link = used.unwrap_or_else(|| Link::open(&self.connector, &Identity::default()));
             let replies = link.request(usize::from(resets) + usize::from(login.is_some()) + 1, |wire: &mut Wire| {
                 if resets {
                     wire.command(&[b"RESET"]);
@@ -40,28 +47,22 @@ impl Gate {
                 wire.shared_command(request);
             });
             if resets && let Err(error) = replies.checked().await {
-                if !frame::contains(&error, b"unknown command") && !error.starts_with(b"-NO") {
-                    return error;
+                if frame::contains(&error, b"unknown command") || error.starts_with(b"-NO") {
+                    self.resets.set(false);
                 }
-                self.resets.set(false);
-                self.link.take();
                 continue;
             }
-            if login.is_some()
-                && let Err(error) = replies.checked().await
-            {
-                return error;
+            let refusal = if login.is_some() { replies.checked().await.err() } else { None };
+            let reply = replies.next().await;
+            if self.resets.get() && !reply.starts_with(b"-ERR Protocol error") {
+                self.idle.borrow_mut().push(link);
             }
-            return replies.next().await;
+            return refusal.unwrap_or(reply);
         }
     }
 
-    fn link(&self, reuse: bool) -> Rc<Link> {
-        let open = || Link::open(&self.connector, &Identity::default());
-        if !reuse {
-            return open();
-        }
-        let kept = self.link.take().filter(|link| !link.is_dead());
-        self.link.borrow_mut().insert(kept.unwrap_or_else(open)).clone()
+    /// Closes the links that a burst of new clients has left.
+    pub fn trim(&self) {
+        self.idle.borrow_mut().truncate(1);
     }
 }
