@@ -36,6 +36,8 @@ pub(super) struct Session {
     /// Nobody else uses `link`, and it may carry more than replies.
     pub dedicated: Cell<bool>,
     pub admitted: Cell<bool>,
+    /// Redis no longer takes the client's credentials for a new link. Closing has the client log in again.
+    pub turned_away: Cell<bool>,
     pub in_multi: Cell<bool>,
     pub watching: Cell<bool>,
     pub monitoring: Cell<bool>,
@@ -66,6 +68,7 @@ impl Session {
             link: RefCell::default(),
             dedicated: Cell::default(),
             admitted: Cell::default(),
+            turned_away: Cell::default(),
             in_multi: Cell::default(),
             watching: Cell::default(),
             monitoring: Cell::default(),
@@ -100,6 +103,15 @@ impl Session {
         change(&mut identity);
         self.rights.replace(self.proxy.rights.of(&identity.login));
         self.lanes.replace(self.proxy.store.pool.lanes(&identity));
+    }
+
+    /// Looks at a reply to anything but a login, and returns whether the client has been turned away.
+    pub fn heed(&self, reply: &[u8]) -> bool {
+        let signs = ["-WRONGPASS invalid username-password pair", "-NOAUTH Authentication required"];
+        if self.admitted.get() && signs.iter().any(|sign| reply.starts_with(sign.as_bytes())) {
+            self.turned_away.set(true);
+        }
+        self.turned_away.get()
     }
 
     /// In RESP2, Redis refuses a subscriber nearly every command.

@@ -91,7 +91,7 @@ impl Replies<'_> {
             (None, _) => {}
         }
         session.answering.set(false);
-        Ok(())
+        if session.turned_away.get() { Err(Closed) } else { Ok(()) }
     }
 
     async fn answer(&mut self, mut expect: Expect, first: Piece) -> Result<(), Closed> {
@@ -105,8 +105,9 @@ impl Replies<'_> {
             self.queued.push(expect);
             return Ok(());
         }
-        let is_turned_away =
-            is_turned_away(&first.bytes) && !matches!(expect.reading, Reading::Event(_) | Reading::Script(_));
+        if !matches!(expect.reading, Reading::Event(_) | Reading::Script(_)) {
+            self.session.heed(&first.bytes);
+        }
         let written = std::mem::take(&mut expect.written);
         match std::mem::take(&mut expect.reading) {
             Reading::Values if !self.muted => self.join_reply(expect, first).await?,
@@ -128,7 +129,7 @@ impl Replies<'_> {
         if !written.is_empty() {
             self.session.proxy.store.chores.look_at(written);
         }
-        if is_turned_away { Err(Closed) } else { Ok(()) }
+        Ok(())
     }
 
     async fn drop_replies(&mut self, count: usize, first: Piece) -> Result<(), Closed> {
@@ -247,10 +248,4 @@ fn passes(expect: &Expect, reply: &[u8]) -> bool {
         Reading::Script(ref call) => !call.defines,
         _ => false,
     }
-}
-
-/// Redis no longer takes the client's credentials for a new link. Closing has the client log in again.
-fn is_turned_away(reply: &[u8]) -> bool {
-    reply.starts_with(b"-WRONGPASS invalid username-password pair")
-        || reply.starts_with(b"-NOAUTH Authentication required")
 }

@@ -19,6 +19,7 @@ const BEHIND: usize = 4 << 20;
 const MOST_REPEATS: u8 = 4;
 
 const REPLACED: &str = "TRYAGAIN morsel: the value was replaced while it was being read";
+const UNREAD: &str = "TRYAGAIN morsel: the command has run, but the value that it gave could not be read";
 const DAMAGED: &str = "ERR morsel: this value is damaged: a chunk is missing, and Redis cannot have evicted it";
 
 pub(super) enum Part {
@@ -30,6 +31,8 @@ pub(super) enum Part {
 /// Why a reply with values cannot be given.
 pub(super) enum Setback {
     Replaced,
+    /// The error is about the request for its chunks, not about the client's command.
+    Unreachable(Bytes),
     Error(Bytes),
 }
 
@@ -154,10 +157,10 @@ impl Replies<'_> {
                 };
                 return Err(Setback::Error(rights::lacks(&store.acl_rule(lacking))));
             }
-            Miss::Refused(error) => return Err(Setback::Error(error)),
+            Miss::Refused(error) => return Err(Setback::Unreachable(error)),
             Miss::Chunk => {}
         }
-        match store.explain_loss(&lanes, key, snapshot.manifest).await.map_err(Setback::Error)? {
+        match store.explain_loss(&lanes, key, snapshot.manifest).await.map_err(Setback::Unreachable)? {
             Loss::Replaced => Err(Setback::Replaced),
             Loss::Damaged => {
                 tracing::error!(id = %snapshot.manifest.id, "a value is damaged: a chunk is missing that Redis cannot have evicted");
@@ -175,7 +178,12 @@ impl Replies<'_> {
         let may_repeat =
             expect.repeatable && expect.repeats < MOST_REPEATS && expects.iter().all(|later| later.repeatable);
         let (Setback::Replaced, true, Some(link)) = (&setback, may_repeat, &*link) else {
-            return self.emit(if let Setback::Error(error) = setback { error } else { frame::error(REPLACED) });
+            return self.emit(match setback {
+                Setback::Replaced => frame::error(REPLACED),
+                // Redis's words, or the link's, would say that nothing has run.
+                Setback::Unreachable(error) if !session.heed(&error) && !expect.repeatable => frame::error(UNREAD),
+                Setback::Unreachable(error) | Setback::Error(error) => error,
+            });
         };
         expect.repeats += 1;
         // It has lost twice, so this time the chunks are pinned as the manifest is read.

@@ -130,6 +130,8 @@ impl Requests<'_> {
         if !frame::is_error(&reply) {
             replies::apply(self.session, event).await;
             self.leave_link();
+        } else if !logs_in {
+            self.session.heed(&reply);
         }
         self.answer(reply);
     }

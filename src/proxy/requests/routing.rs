@@ -149,6 +149,7 @@ impl Requests<'_> {
 
     /// Answers with an error. As with Redis's own refusals, a transaction then runs none of its commands.
     pub(super) async fn refuse(&mut self, error: Bytes) {
+        self.session.heed(&error);
         if self.transaction.is_none() {
             return self.answer(error);
         }
