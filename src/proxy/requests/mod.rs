@@ -108,6 +108,17 @@ impl Requests<'_> {
                 Stop::Starved(argument) => self.await_input(argument).await?,
                 Stop::Congested => self.await_room().await,
                 Stop::Other(request) => Box::pin(self.handle(request)).await?,
+                // Redis may have been away, or have wanted a password, when it was last asked.
+                Stop::Malformed(
+                    error @ (ProtocolError::UnauthenticatedCount | ProtocolError::UnauthenticatedLength),
+                ) => match Box::pin(self.admit()).await? {
+                    Ok(()) => {}
+                    Err(reason) if reason.starts_with(b"-NOAUTH") => return Err(Box::pin(self.reject(error)).await),
+                    Err(reason) => {
+                        self.answer(reason);
+                        return Err(Closed);
+                    }
+                },
                 Stop::Malformed(error) => return Err(Box::pin(self.reject(error)).await),
             }
         }
