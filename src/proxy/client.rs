@@ -120,7 +120,8 @@ fn gives_up(session: &Session) -> bool {
 
 #[inline]
 fn holds_too_much(session: &Session, seat: &mut Seat<'_>) -> bool {
-    let (requests, replies) = (session.input.borrow().buffer.len(), session.output.borrow().backlog());
+    let requests = session.input.borrow().claimed();
+    let replies = session.output.borrow().backlog() + session.inbox.bytes() + session.gathered.get();
     if !seat.holds(requests + replies) || requests + replies < 4096 {
         return false;
     }
@@ -131,7 +132,7 @@ fn holds_too_much(session: &Session, seat: &mut Seat<'_>) -> bool {
         "limits.client_buffer"
     } else if requests + replies > MODEST && session.proxy.clients.buffered() > limits.total_buffer {
         "limits.total_buffer"
-    } else if requests > MODEST && !session.admitted.get() {
+    } else if requests + replies > MODEST && !session.admitted.get() {
         "the limit before AUTH"
     } else {
         return false;

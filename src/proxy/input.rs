@@ -59,6 +59,12 @@ impl Input {
         bytes
     }
 
+    /// The bytes that have arrived, or for which room has been made.
+    #[inline]
+    pub fn claimed(&self) -> usize {
+        self.buffer.len().max(self.wanted)
+    }
+
     /// Whether reading has stopped for lack of demand.
     #[inline]
     fn is_full(&self) -> bool {

@@ -28,6 +28,8 @@ pub(super) struct Session {
     pub input: RefCell<Input>,
     pub output: RefCell<Output>,
     pub inbox: Rc<Inbox>,
+    /// Bytes of a reply that is being put together.
+    pub gathered: Cell<usize>,
     pub expects: RefCell<VecDeque<Expect>>,
     /// The replies half has taken an expectation from the queue and is not done with it.
     pub answering: Cell<bool>,
@@ -63,6 +65,7 @@ impl Session {
             input: RefCell::new(Input::new(reader)),
             output: RefCell::new(Output::new(writer)),
             inbox: Rc::default(),
+            gathered: Cell::default(),
             expects: RefCell::default(),
             answering: Cell::default(),
             link: RefCell::default(),

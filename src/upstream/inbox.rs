@@ -21,6 +21,7 @@ pub struct Piece {
 #[derive(Default)]
 pub struct Inbox {
     pieces: RefCell<VecDeque<Piece>>,
+    bytes: Cell<usize>,
     reader: Cell<Option<Waker>>,
     broken: RefCell<Option<Failure>>,
     abandoned: Cell<bool>,
@@ -31,7 +32,13 @@ pub struct Inbox {
 impl Inbox {
     #[inline]
     pub fn pop(&self) -> Option<Piece> {
-        self.pieces.borrow_mut().pop_front()
+        self.pieces.borrow_mut().pop_front().inspect(|piece| self.bytes.update(|bytes| bytes - piece.bytes.len()))
+    }
+
+    /// Of the pieces that wait here.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.bytes.get()
     }
 
     /// Fails once the pieces are used up, if the link broke in the middle of a reply, or was the sender's own.
@@ -49,7 +56,10 @@ impl Inbox {
     /// Puts whole replies back, to be read before all others.
     pub fn unread(&self, replies: impl DoubleEndedIterator<Item = Bytes>) {
         let mut pieces = self.pieces.borrow_mut();
-        replies.rev().for_each(|bytes| pieces.push_front(Piece { bytes, ends_reply: true }));
+        for bytes in replies.rev() {
+            self.bytes.update(|sum| sum + bytes.len());
+            pieces.push_front(Piece { bytes, ends_reply: true });
+        }
     }
 
     /// Shows `visit` the next `count` pieces that have arrived.
@@ -72,6 +82,7 @@ impl Inbox {
     pub fn abandon(&self) {
         self.abandoned.set(true);
         self.pieces.take();
+        self.bytes.take();
         self.set_saturated(false);
     }
 
@@ -85,6 +96,7 @@ impl Inbox {
     #[inline]
     pub(super) fn push(&self, piece: Piece) {
         if !self.abandoned.get() {
+            self.bytes.update(|bytes| bytes + piece.bytes.len());
             self.pieces.borrow_mut().push_back(piece);
             self.wake();
         }

@@ -207,6 +207,7 @@ impl Replies<'_> {
         let mut reply = Wire::default();
         loop {
             reply.share(piece.bytes);
+            self.session.gathered.set(if piece.ends_reply { 0 } else { reply.len() });
             if piece.ends_reply {
                 return Ok(reply.into_bytes());
             }
