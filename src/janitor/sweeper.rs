@@ -23,7 +23,7 @@ const LOOKS_A_WRITE: usize = 4;
 
 pub(super) async fn run(store: &Store) {
     let mut sweeper = Sweeper { store, name: format!("{:016x}", rand::random::<u64>()), credit: 0, evicting: false };
-    let mut waiting = false;
+    let (mut waiting, mut was_primary) = (false, false);
     loop {
         let evicted_before = store.health.get().evicted_keys;
         let databases = match store.check_health().await {
@@ -41,6 +41,11 @@ pub(super) async fn run(store: &Store) {
             tracing::info!(upstream = %store.settings.upstream, "Redis is up");
         }
         let health = store.health.get();
+        // After a failover the name leads to the new primary, but open links stay with the old one.
+        was_primary |= !health.is_replica;
+        if was_primary && health.is_replica {
+            store.pool.renew();
+        }
         sweeper.evicting = health.evicted_keys > evicted_before;
         sweeper.credit = store.chores.writes.take() * LOOKS_A_WRITE;
         let mut on_duty = false;

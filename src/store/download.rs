@@ -136,7 +136,8 @@ impl Download {
             let batch = first..chunks.end.min(first + MOST_CHUNKS_AHEAD);
             let found = link.request(1, |wire| {
                 wire.header(b'*', 1 + batch.len());
-                wire.bulk(b"EXISTS");
+                // Unlike EXISTS, it keeps a full cache from evicting them first.
+                wire.bulk(b"TOUCH");
                 batch.clone().for_each(|index| wire.bulk(keys.at(index)));
             });
             if frame::integer(&found.checked().await.map_err(Miss::Refused)?) != Some(batch.len() as i64) {

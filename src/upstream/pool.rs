@@ -39,6 +39,13 @@ impl Pool {
         lanes
     }
 
+    /// Has later requests take new links, for which the name is resolved again.
+    pub fn renew(&self) {
+        for lanes in self.lanes.borrow().values() {
+            lanes.shared.iter().chain([&lanes.spare]).for_each(|links| drop(links.take()));
+        }
+    }
+
     /// Closes the links of identities that nobody has, and most that are idle.
     pub fn trim(&self) {
         self.lanes.borrow_mut().retain(|_, lanes| {

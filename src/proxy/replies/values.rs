@@ -151,7 +151,7 @@ impl Replies<'_> {
         match miss {
             Miss::Refused(error) if error.starts_with(b"-NOPERM") => {
                 let lacking: &[u8] = match () {
-                    () if frame::contains(&error, b"'exists'") => b"exists",
+                    () if frame::contains(&error, b"'touch'") => b"touch",
                     () if frame::contains(&error, b"'get'") => b"get",
                     () => b"keys",
                 };
