@@ -40,12 +40,9 @@ impl Input {
         }
     }
 
-    /// Makes room, so that a large argument arrives in one piece and is never moved.
+    /// The next read makes room, once the limits have been checked: a large argument then arrives in one piece.
     pub fn want(&mut self, length: usize) {
         self.wanted = length;
-        if length > self.buffer.capacity() {
-            self.buffer.reserve(length + SLACK - self.buffer.len());
-        }
     }
 
     #[inline]
@@ -78,7 +75,9 @@ impl Input {
         self.capped = true;
         while !self.ended && (std::mem::take(&mut regardless) || !self.is_full()) {
             let room = self.buffer.capacity() - self.buffer.len();
-            if self.buffer.len() >= self.wanted && room < self.read_size / 2 {
+            if self.wanted > self.buffer.capacity() {
+                self.buffer.reserve(self.wanted + SLACK - self.buffer.len());
+            } else if self.buffer.len() >= self.wanted && room < self.read_size / 2 {
                 self.buffer.reserve(self.read_size);
             }
             match poll_read_buf(Pin::new(&mut self.reader), cx, &mut self.buffer) {

@@ -72,5 +72,14 @@ async fn tidy(proxy: &Proxy) {
         proxy.store.pool.trim();
         proxy.gate.trim();
         proxy.rights.forget();
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        malloc_trim(0);
     }
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code, reason = "without it, glibc kept all of a burst's 82 MiB for as long as morsel ran")]
+unsafe extern "C" {
+    /// Gives free pages in the middle of the heap back to the system.
+    safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
 }
