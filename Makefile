@@ -1,6 +1,6 @@
 IMAGE ?= morsel
 
-.PHONY: fuzz help demo test test-clients test-walkthrough lint bench image image-test
+.PHONY: faults eviction fuzz help demo test test-clients test-walkthrough lint bench image image-test
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -16,6 +16,14 @@ test: ## Run the tests, which start their own servers
 test-clients: ## Run real client libraries through morsel
 	@.ci/install cargo cc redis-server
 	tests/clients/run
+
+faults: ## Check linearizability under 1,000 faults, and run the other slow failure tests (15 minutes)
+	@.ci/install cargo cc redis-server libnss_wrapper.so
+	cargo test --test integration -- --ignored --nocapture --test-threads 1 faults:: limits:: operation::
+
+eviction: ## Compare hit rates with plain Redis under each eviction policy (5 minutes)
+	@.ci/install cargo cc redis-server
+	cargo test --test integration -- --ignored --nocapture cache::
 
 fuzz: ## Fuzz the protocol scanners, the planner and the manifest decoder, a minute each
 	@.ci/install cargo cc g++

@@ -1,7 +1,5 @@
 //! A client has the rights that Redis gives it, and never morsel's.
 
-use std::io::Write;
-
 use crate::support::*;
 
 #[test]
@@ -23,7 +21,7 @@ fn no_chunk_is_staged_for_a_client_that_is_not_admitted() {
     let stack = Stack::with("--requirepass secret", |morsel| morsel.set("storage.grace", "10m"));
     let mut client = stack.client();
     // Redis itself closes on a large request before AUTH, so the write may fail.
-    let sent = client.stream().get_mut().write_all(&cmd!("SET k", huge()).encode());
+    let sent = client.try_write(&cmd!("SET k", huge()).encode());
     let outcome = sent.and_then(|()| client.try_read());
     assert!(outcome.as_ref().map_or(true, |reply| reply.is_error("")), "{outcome:?}");
     assert_eq!(stack.redis.keys("*"), []);
@@ -106,4 +104,146 @@ fn a_morsel_that_cannot_run_the_janitor_does_not_chunk_and_says_why() {
     morsel.client().run("SET k $big");
     assert_eq!(redis.client().call("GET k"), Reply::bulk(big()));
     assert!(morsel.log().contains("NOPERM"), "{}", morsel.log());
+}
+
+#[test]
+fn a_client_whose_user_is_deleted_is_disconnected_even_if_the_name_comes_back() {
+    let stack = Stack::with("", |morsel| morsel.tolerate("WRONGPASS"));
+    for (state, probe) in [("PING", "GET small"), ("GET k", "GET k"), ("WATCH k", "GET k"), ("PING", "SET k $huge")] {
+        stack.client().run("MSET k $big small v; ACL SETUSER app reset on >pw ~* &* +@all");
+        let mut client = stack.client();
+        client.run(&format!("AUTH app pw; {state}"));
+        stack.direct().run("ACL DELUSER app; ACL SETUSER app on >another ~* &* +@all");
+        // One request may cross the close on its way, and get an error.
+        let outcome = client.try_call(&commands(probe)[0]);
+        assert!(outcome.as_ref().map_or(true, |reply| reply.is_error("")), "{probe} after {state}: {outcome:?}");
+        assert!(client.try_call("PING").map_or(true, |reply| reply.is_error("") && client.is_closed()));
+        stack.client().fails("AUTH app pw", "WRONGPASS");
+        assert_eq!(stack.client().call("GET k"), Reply::bulk(big()));
+    }
+}
+
+#[test]
+fn rights_that_are_taken_away_end_at_once() {
+    let stack = Stack::start();
+    stack.client().run("MSET k $big small v; ACL SETUSER app on >pw ~* +@all");
+    let mut clients = [stack.client(), Client::connect(stack.redis.port())];
+    clients.iter_mut().for_each(|client| client.run("AUTH app pw; GET k; STRLEN k; DEL none"));
+    // morsel finds out every few seconds whether DEL may go up as UNLINK.
+    stack.direct().ok("ACL SETUSER app -unlink");
+    eventually("DEL is sent as it is", || clients[0].call("DEL none") == Reply::Int(0));
+    for narrowing in ["-strlen", "resetkeys ~morsel:* ~none", "-@all"] {
+        stack.direct().ok(cmd!("ACL SETUSER app", narrowing));
+        for command in commands("DEL none; GET k; STRLEN k; GET small") {
+            let [actual, native] = clients.each_mut().map(|client| client.call(&command));
+            assert_eq!(
+                actual.is_error("NOPERM"),
+                native.is_error("NOPERM"),
+                "{command:?} after {narrowing}: {actual:?}"
+            );
+        }
+    }
+}
+
+/// Redis lets a connection outlive its password. morsel cannot open another with it, and then says so by closing.
+#[test]
+fn a_client_that_outlives_its_password_is_served_or_disconnected() {
+    let stack = Stack::with("", |morsel| morsel.tolerate("WRONGPASS"));
+    stack.client().run("MSET k $huge small v; RPUSH queue job");
+    for (user, probe) in
+        ["GET k", "SET j $big", "SET j $huge", "BLPOP queue 0", "WATCH k", "SELECT 1"].iter().enumerate()
+    {
+        let mut client = stack.client();
+        client.run(&format!("ACL SETUSER {user} on >first ~* +@all; AUTH {user} first; GET small"));
+        stack.direct().ok(cmd!("ACL SETUSER", user, "resetpass >second"));
+        assert_eq!(client.call("GET small"), Reply::bulk("v"));
+        if client.try_call(&commands(probe)[0]).is_ok_and(|reply| reply.is_error("")) {
+            assert!(client.try_call("PING").is_err(), "{probe} failed, and the client was left connected");
+        }
+    }
+}
+
+#[test]
+fn a_strangers_odd_request_costs_nobody_else_their_login() {
+    let stack = Stack::with("--requirepass secret", |morsel| morsel);
+    let long = "x".repeat(20_000);
+    let odd = [format!("ECHO {long}\r\n"), format!("AUTH {long}\r\n"), format!("MGET {}\r\n", "k ".repeat(50))];
+    for request in odd.iter().cycle().take(30) {
+        let (mut stranger, mut client) = (stack.client(), stack.client());
+        stranger.write(request.as_bytes());
+        client.ok("AUTH secret");
+        assert!(stranger.read().is_error(""));
+    }
+}
+
+/// The rules that docs/guarantees.md gives a user.
+fn documented_rules(user: &str) -> Vec<&'static str> {
+    let (_, rest) = include_str!("../../docs/guarantees.md").split_once(&format!("ACL SETUSER {user} ")).expect(user);
+    rest.lines().next().expect("a line").split_whitespace().collect()
+}
+
+fn morsel_as(redis: &Redis, rules: &[&str]) -> Morsel {
+    redis.client().ok(cmd!("ACL SETUSER morsel reset", rules.join(" ")));
+    Morsel::to(&format!("redis://morsel:PASSWORD@127.0.0.1:{}", redis.port()))
+        .short_grace()
+        .tolerate("chunking")
+        .start()
+}
+
+#[test]
+fn the_documented_least_acls_are_enough() {
+    let redis = Redis::with("--maxmemory 200mb --maxmemory-policy volatile-lru");
+    let morsel = morsel_as(&redis, &documented_rules("morsel"));
+    let [mut writer, mut reader] = ["writer", "reader"].map(|user| {
+        // Redis 6.2 has no read-only scripts, and refuses their names.
+        let is_known = |rule: &&str| rule.strip_prefix('+').is_none_or(|name| redis.has_command(name));
+        let rules = documented_rules(user).into_iter().filter(is_known);
+        redis.client().ok(rules.fold(cmd!("ACL SETUSER", user), Command::with));
+        let mut client = morsel.client();
+        client.run(&format!("AUTH {user} PASSWORD; SELECT 1"));
+        client
+    });
+    for value in [big(), huge()] {
+        writer.ok(cmd!("SET app:k", value));
+        assert_eq!(reader.call("GET app:k"), Reply::bulk(&value));
+        writer.ok(cmd!("SET app:k", value, "PX 2000"));
+        assert_eq!(writer.call("GET app:k"), Reply::bulk(&value));
+    }
+    assert!(!redis.chunks().is_empty());
+    redis.wait_until_reclaimed();
+    assert_eq!(redis.client().call("ACL LOG"), Reply::array([]));
+}
+
+#[test]
+fn a_morsel_that_lacks_any_documented_right_says_which() {
+    let (redis, rules) = (Redis::start(), documented_rules("morsel"));
+    // Redis 6.2 cannot be asked about a user's commands.
+    if !redis.has_command("eval_ro") {
+        return;
+    }
+    for lacking in rules.iter().filter_map(|rule| rule.strip_prefix('+')).filter(|&name| name != "select") {
+        let morsel = morsel_as(&redis, &[&rules[..], &[&format!("-{lacking}")]].concat());
+        let names_it = |line: &str| line.contains("not chunking") && line.contains(lacking);
+        within(std::time::Duration::from_secs(20), &format!("morsel asks for {lacking}"), || {
+            morsel.log().lines().any(names_it)
+        });
+    }
+}
+
+#[test]
+fn everything_works_where_config_and_debug_are_closed_as_on_managed_redis() {
+    let closed =
+        ["CONFIG", "DEBUG", "RESET", "MONITOR", "SAVE"].map(|name| format!("--rename-command {name} no-{name}"));
+    let arguments =
+        format!("--requirepass secret --maxmemory 40mb --maxmemory-policy allkeys-lru {}", closed.join(" "));
+    let stack = Stack::with(&arguments, |morsel| morsel);
+    stack.client().fails("GET k", "NOAUTH");
+    let mut client = stack.client();
+    client.run("AUTH secret; SET k $huge; SET j $big; EVAL `redis.call('APPEND', 'j', 'x')` 0");
+    assert_eq!(client.call("GET k"), Reply::bulk(huge()));
+    client.run("DEL j");
+    // It has learned the eviction policy, or this would be damage.
+    stack.direct().call(stack.redis.chunks().iter().fold(cmd!("DEL"), Command::with));
+    assert!(client.call("GET k").is_nil());
+    stack.redis.wait_until_reclaimed();
 }

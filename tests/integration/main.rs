@@ -5,16 +5,21 @@
 mod support;
 
 mod access;
+mod cache;
 mod command_table;
 mod connections;
 mod decoders;
 mod differential;
 mod eviction;
+mod faults;
+mod globs;
 mod hidden_keys;
 mod isolation;
 mod janitor;
 mod libraries;
+mod limits;
 mod load;
+mod operation;
 mod protocol;
 mod reads;
 mod scripts;
@@ -23,5 +28,6 @@ mod small_commands;
 mod tools;
 mod tracking;
 mod transactions;
+mod transports;
 mod uploads;
 mod values;

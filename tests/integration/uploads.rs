@@ -65,7 +65,7 @@ fn a_commit_notices_that_redis_came_back_without_its_chunks() {
     client.run("SET k old; SAVE");
     let rest = begin_upload(&mut client, &stack.redis, "k");
     stack.redis.restart();
-    let sent = std::io::Write::write_all(client.stream().get_mut(), &rest);
+    let sent = client.try_write(&rest);
     let reply = sent.and_then(|()| client.try_read()).unwrap_or(Reply::Error("closed".into()));
 
     stack.morsel.process.wait_until_serving(stack.morsel.port());
@@ -125,4 +125,21 @@ fn a_write_whose_outcome_is_unknown_is_never_sent_twice() {
         morsel.process.wait_until_serving(morsel.port());
         assert_eq!(morsel.client().call("STRLEN k"), Reply::Int(len));
     }
+}
+
+/// A replica that is promoted, or a server that restarts, may have the keys of the last chunks and not their bytes.
+#[test]
+fn a_commit_notices_that_the_last_writes_to_its_chunks_were_lost() {
+    let redis = Redis::start();
+    let relay = Relay::to(redis.port());
+    let morsel = Morsel::to(&relay.url()).tolerate("upload").start();
+    let mut client = morsel.client();
+    client.ok("SET k old");
+    relay.hold_requests(b"$56\r\n\xF5morsel");
+    client.send(cmd!("SET k", huge()));
+    relay.wait_until_holding();
+    let last = redis.chunks().into_iter().max_by_key(|key| (key.len(), key.clone())).expect("chunks");
+    redis.client().ok(cmd!("SET", last, b""));
+    relay.resume();
+    assert_whole_or_refused(morsel.client(), &client.read(), "a blank chunk");
 }

@@ -47,7 +47,7 @@ impl Relay {
     pub fn to(target: u16) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("bind the relay");
         let relay = Self { port: listener.local_addr().expect("an address").port(), shared: Arc::default() };
-        relay.redirect(Some(target));
+        relay.lead_to(Some(target));
         let shared = relay.shared.clone();
         thread::spawn(move || {
             for near in listener.incoming().flatten().take_while(|_| !shared.state().closed) {
@@ -117,10 +117,9 @@ impl Relay {
         }
     }
 
-    /// Cuts every connection, and sends new ones to another port, or nowhere.
-    pub fn redirect(&self, target: Option<u16>) {
+    /// Sends new connections to another port, or closes them.
+    pub fn lead_to(&self, target: Option<u16>) {
         self.shared.state().target = target;
-        self.cut();
     }
 }
 

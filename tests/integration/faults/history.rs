@@ -1,0 +1,183 @@
+//! What the clients saw of one pair of keys, and porcupine's verdict on it.
+
+use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
+
+use porcupine_rs::{CheckResult, Model, Operation};
+
+use super::clients::CLIENTS;
+use super::steps::{Answer, Pair, Step};
+use super::values::Piece;
+use crate::support::Reply;
+
+/// Errors that promise that nothing was changed. The checker holds them to it.
+const REFUSALS: [&str; 7] =
+    ["was not run", "has not run", "nothing was written", "OOM", "EXECABORT", "LOADING", "READONLY"];
+const DOUBTS: [&str; 2] = ["may or may not have run", "TRYAGAIN"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Answered(Answer),
+    Refused,
+    /// It ran at some time after it was sent, or never.
+    Unknown,
+}
+
+impl Outcome {
+    /// No fault excuses wrong bytes, or an error of another kind.
+    pub fn of(step: Step, reply: &Reply) -> Self {
+        match step.understand(reply) {
+            Some(answer) => Self::Answered(answer),
+            None if REFUSALS.iter().any(|part| reply.is_error(part)) => Self::Refused,
+            None if DOUBTS.iter().any(|part| reply.is_error(part)) => Self::Unknown,
+            None => panic!("{step:?} was answered with {reply:?}"),
+        }
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Answered(_) => "answered",
+            Self::Refused => "refused",
+            Self::Unknown => "in doubt",
+        }
+    }
+}
+
+/// One command, or a transaction.
+#[derive(Clone, Debug)]
+pub struct Atomic {
+    pub steps: Vec<(Step, Outcome)>,
+    /// The client and its count of answered requests: those of a pipeline overlap in time, but must keep their order.
+    turn: Option<(usize, u32)>,
+    /// The errors that the client got, for whoever reads a rejected history.
+    _errors: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OneRedis;
+
+impl Model for OneRedis {
+    type State = (Pair, [u32; CLIENTS + 1]);
+    type Op = Atomic;
+    type Metadata = ();
+
+    fn init() -> Self::State {
+        Default::default()
+    }
+
+    fn step(state: &Self::State, atomic: &Atomic) -> (bool, Self::State) {
+        let (mut pair, mut turns) = state.clone();
+        let in_turn = atomic.turn.is_none_or(|(client, turn)| std::mem::replace(&mut turns[client], turn) + 1 == turn);
+        let is_legal = atomic.steps.iter().all(|(step, outcome)| match outcome {
+            Outcome::Answered(answer) => step.apply(&mut pair) == *answer,
+            Outcome::Unknown => (step.apply(&mut pair), true).1,
+            Outcome::Refused => true,
+        });
+        (in_turn && is_legal, (pair, turns))
+    }
+}
+
+pub type History = Vec<Operation<OneRedis>>;
+
+pub fn now() -> i64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_nanos() as i64
+}
+
+/// A pair of keys. No command joins two groups, so each is judged alone.
+pub struct Group {
+    pub db: usize,
+    pub keys: [String; 2],
+    history: Mutex<History>,
+}
+
+impl Group {
+    pub fn new(number: usize) -> Self {
+        Self { db: number % 2, keys: ["a", "b"].map(|name| format!("{name}{number}")), history: Mutex::default() }
+    }
+
+    /// Notes a request that was sent at `call_time` and has just ended.
+    pub fn record(&self, client: Option<usize>, call_time: i64, steps: Vec<(Step, Outcome)>, replies: &[Reply]) {
+        let is_open = steps.iter().all(|(_, outcome)| *outcome == Outcome::Unknown);
+        let is_answered = steps.iter().any(|(_, outcome)| matches!(outcome, Outcome::Answered(_)));
+        let errors = replies.iter().filter(|reply| reply.is_error("")).map(|reply| format!("{reply:?}")).collect();
+        let return_time = if is_open { i64::MAX } else { now() };
+        let mut history = self.history.lock().expect("a history");
+        let turn = client.filter(|_| is_answered).map(|client| {
+            let last = history.iter().rev().filter_map(|earlier| earlier.op.turn).find(|turn| turn.0 == client);
+            (client, last.map_or(1, |(_, turn)| turn + 1))
+        });
+        let op = Atomic { steps, turn, _errors: errors };
+        history.push(Operation { client_id: None, call_time, return_time, op, metadata: None });
+    }
+
+    pub fn len(&self) -> usize {
+        self.history.lock().expect("a history").len()
+    }
+
+    pub fn into_history(self) -> History {
+        self.history.into_inner().expect("a history")
+    }
+}
+
+/// A verdict of `Unknown` fails too. The complaint shows the requests around the first that cannot be explained.
+pub fn judge(history: &History) -> Result<(), String> {
+    let tells = |(step, outcome): &(Step, Outcome)| match outcome {
+        Outcome::Answered(_) => true,
+        Outcome::Unknown => !step.only_reads(),
+        Outcome::Refused => false,
+    };
+    let telling: History = history.iter().filter(|operation| operation.op.steps.iter().any(tells)).cloned().collect();
+    let check = |history: &[_]| porcupine_rs::check_operations_timeout(history, Duration::from_secs(120));
+    let verdict = check(&telling);
+    if verdict == CheckResult::Ok {
+        return Ok(());
+    }
+    let mut ends: Vec<i64> = telling.iter().map(|operation| operation.return_time).collect();
+    ends.sort_unstable();
+    let first_bad =
+        ends.partition_point(|&end| verdict == CheckResult::Illegal && check(&up_to(&telling, end)) == CheckResult::Ok);
+    let (from, to) = (ends[first_bad.saturating_sub(15)], ends[first_bad.min(ends.len() - 1)]);
+    let near = history.iter().filter(|operation| operation.return_time >= from && operation.call_time <= to);
+    let lines: Vec<_> = near.map(|it| format!("{}..{} {:?}", it.call_time, it.return_time, it.op)).collect();
+    Err(format!("the checker says {verdict:?}, at the request that ended at {to}:\n{}", lines.join("\n")))
+}
+
+/// The history as it stood at `end`.
+fn up_to(history: &History, end: i64) -> History {
+    let mut begun: History = history.iter().filter(|operation| operation.call_time <= end).cloned().collect();
+    for operation in begun.iter_mut().filter(|operation| operation.return_time > end) {
+        (operation.return_time, operation.op.turn) = (i64::MAX, None);
+        operation.op.steps.retain(|(step, outcome)| !step.only_reads() && *outcome != Outcome::Refused);
+        operation.op.steps.iter_mut().for_each(|(_, outcome)| *outcome = Outcome::Unknown);
+    }
+    begun.retain(|operation| !operation.op.steps.is_empty());
+    begun
+}
+
+#[test]
+fn the_checker_rejects_each_kind_of_bad_history() {
+    let [old, new] = [1, 2].map(|id| Piece { id, len: 10 });
+    let set = |piece, outcome| (Step::Set(0, piece), outcome);
+    let get = |piece| (Step::Get(0), Outcome::Answered(Answer::Value(vec![piece])));
+    let done = || Outcome::Answered(Answer::Ok);
+    let is_legal = |is_pipeline: bool, steps: Vec<(Step, Outcome)>| {
+        let group = Group::new(0);
+        group.record(None, now(), vec![set(old, done())], &[]);
+        let sent = now();
+        for step in steps {
+            group.record(Some(0), if is_pipeline { sent } else { now() }, vec![step], &[]);
+        }
+        judge(&group.into_history()).is_ok()
+    };
+    assert!(is_legal(false, vec![set(new, done()), get(new)]));
+    assert!(is_legal(false, vec![set(new, Outcome::Unknown), get(old), get(new)]));
+
+    assert!(!is_legal(false, vec![set(new, done()), get(old)]), "a lost write");
+    assert!(!is_legal(false, vec![set(new, Outcome::Refused), get(new)]), "a refused write that ran");
+    assert!(!is_legal(false, vec![set(new, Outcome::Unknown), get(new), get(old)]), "a write that was undone");
+    assert!(!is_legal(false, vec![(Step::Get(0), Outcome::Answered(Answer::Nil))]), "nil for a key that exists");
+    assert!(!is_legal(true, vec![get(new), set(new, done())]), "a pipeline out of order");
+    let twice = (Step::Get(0), Outcome::Answered(Answer::Value(vec![old, new, new])));
+    assert!(!is_legal(false, vec![(Step::Append(0, new), Outcome::Unknown), twice]), "a write that ran twice");
+}
