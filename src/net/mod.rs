@@ -13,4 +13,4 @@ pub mod tls;
 pub use address::{Address, InvalidAddress};
 pub use connector::Connector;
 pub use listener::{Incoming, Listener};
-pub use stream::{Reader, Writer};
+pub use stream::{Reader, Writer, poll_send};

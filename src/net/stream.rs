@@ -1,12 +1,16 @@
 //! The two halves of a connection, and the socket options that both directions share.
 
 use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
+use bytes::Buf;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsStream;
+use tokio_util::io::poll_write_buf;
 
 /// The receiving half. Under TLS, a peer that closes without saying so reads as `UnexpectedEof`, not as zero bytes.
 pub type Reader = Box<dyn AsyncRead + Unpin>;
@@ -18,6 +22,18 @@ pub type Writer = Box<dyn AsyncWrite + Unpin>;
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 const SERVER_SILENCE: Duration = Duration::from_secs(30);
+
+/// Writes some of `bytes`. A plain send costs the kernel less than a vectored write, so one piece takes that.
+#[inline]
+pub fn poll_send(writer: &mut Writer, cx: &mut Context<'_>, bytes: &mut impl Buf) -> Poll<io::Result<usize>> {
+    if bytes.chunk().len() < bytes.remaining() {
+        return poll_write_buf(Pin::new(writer), cx, bytes);
+    }
+    Pin::new(writer).poll_write(cx, bytes.chunk()).map_ok(|count| {
+        bytes.advance(count);
+        count
+    })
+}
 
 /// Writes are batched above this layer, so Nagle's algorithm would only delay them; keepalive finds dead peers.
 pub(super) fn tune(stream: &TcpStream) -> io::Result<()> {

@@ -79,8 +79,7 @@ fn write(session: &Session, cx: &mut Context<'_>) {
         session.nudge();
     }
     // With more replies to come, pausing could delay a manifest until its chunks are gone.
-    let outstanding = session.expects.borrow().len() + usize::from(session.answering.get());
-    session.inbox.set_saturated(output.backlog() > SATURATED && outstanding <= 1);
+    session.inbox.set_saturated(output.backlog() > SATURATED && session.unanswered() <= 1);
 }
 
 /// Once a reply has begun, the only way to fail is to close.

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::command::{Command, Effect};
 use crate::format::Manifest;
 use crate::resp::Protocol;
-use crate::store::{Epoch, Sha, Upload, Written};
+use crate::store::{Download, Epoch, Sha, Upload, Written};
 use crate::upstream::Login;
 
 #[derive(Default)]
@@ -23,12 +23,19 @@ pub(super) struct Expect {
     pub epoch: Option<Epoch>,
     /// Chunked values that it may have replaced.
     pub written: Vec<Written>,
+    /// The values that its keys held when last seen.
+    pub likely: Vec<Download>,
 }
 
 #[derive(Default)]
 pub(super) enum Reading {
     #[default]
     Plain,
+    /// Stands for several small commands. At the first reply that needs more than passing on, it is taken apart.
+    Run {
+        left: usize,
+        gives_values: bool,
+    },
     /// Manifests become values.
     Values,
     /// morsel's keys are left out.
@@ -121,6 +128,17 @@ impl Call {
 
     pub fn only_reads(&self) -> bool {
         self.command.effect == Effect::Reads
+    }
+}
+
+impl Expect {
+    /// How many replies a repeatable one still awaits from Redis.
+    pub fn replies(&self) -> usize {
+        match self.reading {
+            Reading::Local(_) => 0,
+            Reading::Run { left, .. } => left,
+            _ => 1,
+        }
     }
 }
 

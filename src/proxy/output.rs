@@ -5,9 +5,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use tokio::io::AsyncWrite;
-use tokio_util::io::poll_write_buf;
 
-use crate::net::Writer;
+use crate::net::{Writer, poll_send};
 use crate::resp::Wire;
 use crate::store::Download;
 
@@ -76,7 +75,7 @@ impl Output {
         let before = self.ready.len();
         while !self.ready.is_empty() && !self.broken {
             self.flushed = false;
-            match poll_write_buf(Pin::new(&mut self.writer), cx, &mut self.ready) {
+            match poll_send(&mut self.writer, cx, &mut self.ready) {
                 Poll::Ready(written) => self.broken = !matches!(written, Ok(1..)),
                 Poll::Pending => break,
             }

@@ -20,6 +20,10 @@ use crate::net::{Reader, Writer};
 use crate::resp::Protocol;
 use crate::upstream::{Identity, Inbox, Lanes, Link};
 
+/// Bounds what is fetched on a hint alone, in bytes and in requests.
+const FETCH_AHEAD: usize = (1 << 20) + (64 << 10);
+const READS_AHEAD: usize = 32;
+
 /// The connection ends.
 pub(super) struct Closed;
 
@@ -31,6 +35,8 @@ pub(super) struct Session {
     /// Bytes of a reply that is being put together.
     pub gathered: Cell<usize>,
     pub expects: RefCell<VecDeque<Expect>>,
+    /// How many more commands than one the runs among them stand for.
+    pub in_runs: Cell<usize>,
     /// The replies half has taken an expectation from the queue and is not done with it.
     pub answering: Cell<bool>,
     /// All unanswered requests went here, so Redis runs them in order.
@@ -67,6 +73,7 @@ impl Session {
             inbox: Rc::default(),
             gathered: Cell::default(),
             expects: RefCell::default(),
+            in_runs: Cell::default(),
             answering: Cell::default(),
             link: RefCell::default(),
             dedicated: Cell::default(),
@@ -121,6 +128,21 @@ impl Session {
     #[inline]
     pub fn only_listens(&self) -> bool {
         self.subscriptions.get() != [0; 3] && self.protocol() == Protocol::Resp2
+    }
+
+    #[inline]
+    pub fn unanswered(&self) -> usize {
+        self.expects.borrow().len() + self.in_runs.get() + usize::from(self.answering.get())
+    }
+
+    /// Asks for the chunks that the next reads are likely to need, without waiting for their manifests.
+    pub fn fetch_ahead(&self) {
+        let (mut expects, mut room) = (self.expects.borrow_mut(), FETCH_AHEAD);
+        for download in expects.iter_mut().take(READS_AHEAD).flat_map(|expect| &mut expect.likely) {
+            let Some(left) = room.checked_sub(download.snapshot.range.len()) else { return };
+            room = left;
+            download.ask_ahead();
+        }
     }
 
     /// Every request has been answered, though the client may not have read the answers.

@@ -44,11 +44,20 @@ pub fn bulk(frame: &[u8]) -> Option<&[u8]> {
 /// The elements of an array, set or push, or a map's keys and values. Other replies have none.
 pub fn elements(frame: &[u8]) -> impl Iterator<Item = &[u8]> {
     let aggregate = matches!(frame.first(), Some(b'*' | b'~' | b'>' | b'%'));
-    let mut rest = aggregate.then(|| header(frame)).flatten().map_or(&[][..], |(_, rest)| rest);
+    sequence(aggregate.then(|| header(frame)).flatten().map_or(&[][..], |(_, rest)| rest))
+}
+
+/// Whole frames that follow one another.
+pub fn sequence(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let (size, true) = ReplyScanner::default().scan(rest).ok()? else { return None };
         rest.split_off(..size)
     })
+}
+
+/// The arguments of a request that is known to be well formed.
+pub fn arguments(request: &Bytes) -> Vec<Bytes> {
+    elements(request).filter_map(bulk).map(|arg| request.slice_ref(arg)).collect()
 }
 
 pub fn contains(frame: &[u8], needle: &[u8]) -> bool {

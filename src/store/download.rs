@@ -93,6 +93,10 @@ impl Download {
         });
     }
 
+    pub fn has_begun(&self) -> bool {
+        self.link.is_some()
+    }
+
     /// Adds the next chunk's bytes to `out`. Returns false at the end.
     pub async fn read_chunk(&mut self, out: &mut Wire) -> Result<bool, Miss> {
         self.ask_ahead();

@@ -9,16 +9,19 @@ local function morsel_native()
   return redis
 end
 
+local morsel_register = redis.register_function
+
 local redis, server = { log = redis.log, LOG_DEBUG = 0, LOG_VERBOSE = 1, LOG_NOTICE = 2, LOG_WARNING = 3,
   REDIS_VERSION = redis.REDIS_VERSION, REDIS_VERSION_NUM = redis.REDIS_VERSION_NUM }, nil
 server = redis
+local morsel_loader = redis
 
 ---@type fun(name: string|table, callback: function?)
 function redis.register_function(name, callback)
   local spec = callback and { function_name = name, callback = callback } or name
   local body = spec.callback
   local function register(as, wrapper)
-    morsel_native().register_function({ function_name = as, callback = wrapper, flags = spec.flags,
+    morsel_register({ function_name = as, callback = wrapper, flags = spec.flags,
       description = spec.description })
   end
   register(spec.function_name, function(keys, args)
@@ -28,6 +31,7 @@ function redis.register_function(name, callback)
   end)
   register('morsel__' .. spec.function_name, function(keys, args)
     local native = morsel_native()
+    setmetatable(morsel_loader, { __newindex = native })
     local shim = morsel_shim(native, table.remove(args))
     local front = setmetatable({}, { __index = shim, __newindex = native })
     redis, server = front, front

@@ -17,6 +17,8 @@ pub type Sha = [u8; 40];
 pub enum Entry {
     /// Takes a client's command, and answers with the bytes of garbage and the client's reply.
     Handler(&'static str),
+    /// The same for a write by a client that may be tracking the keys it reads.
+    UntrackedHandler(&'static str),
     /// Takes the script's arguments.
     Function(&'static str),
 }
@@ -64,10 +66,11 @@ impl Scripts {
     fn build(&self, entry: Entry) -> String {
         let code = match entry {
             Entry::Function(name) => format!("return {name}(unpack(ARGV))"),
-            Entry::Handler(name) => {
+            Entry::Handler(name) | Entry::UntrackedHandler(name) => {
+                let mode = if entry == Entry::Handler(name) { "" } else { "untracked=true " };
                 let may_meet_loss = self.linker.link(name).contains("function lose(");
                 let runner = if may_meet_loss { "emulate" } else { "attempt" };
-                format!("local reply={runner}({name},ARGV)return{{garbage,reply}}")
+                format!("{mode}local reply={runner}({name},ARGV)return{{garbage,reply}}")
             }
         };
         format!("local context=table.remove(ARGV){}", self.linker.link(&code))

@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio_util::io::{poll_read_buf, poll_write_buf};
+use tokio_util::io::poll_read_buf;
 
 use super::link::State;
 use super::{Failure, Piece};
-use crate::net::{Connector, Reader, Writer};
+use crate::net::{Connector, Reader, Writer, poll_send};
 use crate::resp::{ReplyScanner, Wire, frame};
 
 /// A reply is handed on in pieces once this much of it is there, so it is never copied or held whole.
@@ -86,7 +86,7 @@ impl Driver {
 
     fn write(&mut self, state: &mut State, cx: &mut Context<'_>) -> io::Result<()> {
         while state.outgoing.has_remaining() {
-            match poll_write_buf(Pin::new(&mut self.writer), cx, &mut state.outgoing)? {
+            match poll_send(&mut self.writer, cx, &mut state.outgoing)? {
                 Poll::Ready(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Poll::Ready(_) => self.flushed = false,
                 Poll::Pending => return Ok(()),
@@ -126,29 +126,41 @@ impl Driver {
 
     fn deliver(&mut self, state: &mut State) -> io::Result<()> {
         while self.scanned < self.buffer.len() {
+            let is_plain = state.handed_on == 0 && !frame::is_error(&self.buffer);
             let (used, ends_reply) = self.scanner.scan(&self.buffer[self.scanned..]).map_err(io::Error::other)?;
             self.scanned += used;
             if !ends_reply && self.scanned < PIECE_FROM {
                 break;
             }
+            let mut whole = usize::from(ends_reply && is_plain);
+            if let (1, None, Some((_, count))) = (whole, &state.owner, state.awaited.front()) {
+                whole += self.scan_more_replies(count - 1);
+            }
             let bytes = self.buffer.split_to(std::mem::take(&mut self.scanned)).freeze();
             state.handed_on = if ends_reply { 0 } else { state.handed_on + bytes.len() };
             let piece = Piece { bytes, ends_reply };
             if let Some(owner) = &state.owner {
-                owner.push(piece);
+                owner.push(piece, whole);
                 continue;
             }
             let Some((inbox, count)) = state.awaited.front_mut() else {
                 let said = frame::error_text(&piece.bytes).unwrap_or_default();
                 return Err(io::Error::other(format!("a reply that nobody asked for: {said}")));
             };
-            inbox.push(piece);
-            *count -= usize::from(ends_reply);
+            inbox.push(piece, whole);
+            *count -= whole.max(ends_reply.into());
             if *count == 0 {
                 state.awaited.pop_front();
             }
         }
         Ok(())
+    }
+
+    /// Takes in up to `most` further replies, as long as they are whole and not errors. Returns how many.
+    #[inline]
+    fn scan_more_replies(&mut self, most: usize) -> usize {
+        let rest = frame::sequence(&self.buffer[self.scanned..]).take(most).take_while(|reply| !frame::is_error(reply));
+        rest.map(|reply| self.scanned += reply.len()).count()
     }
 
     async fn read_reply(&mut self) -> io::Result<BytesMut> {

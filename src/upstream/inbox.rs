@@ -20,7 +20,8 @@ pub struct Piece {
 
 #[derive(Default)]
 pub struct Inbox {
-    pieces: RefCell<VecDeque<Piece>>,
+    /// Each with the number of whole replies in it, if none is an error; otherwise with zero, and it holds at most one.
+    pieces: RefCell<VecDeque<(Piece, usize)>>,
     bytes: Cell<usize>,
     reader: Cell<Option<Waker>>,
     broken: RefCell<Option<Failure>>,
@@ -31,8 +32,39 @@ pub struct Inbox {
 
 impl Inbox {
     #[inline]
-    pub fn pop(&self) -> Option<Piece> {
-        self.pieces.borrow_mut().pop_front().inspect(|piece| self.bytes.update(|bytes| bytes - piece.bytes.len()))
+    fn pop(&self) -> Option<Piece> {
+        let mut pieces = self.pieces.borrow_mut();
+        let piece = match pieces.front_mut()? {
+            (batch, count @ 2..) => {
+                *count -= 1;
+                let length = frame::sequence(&batch.bytes).next().map_or(0, <[u8]>::len);
+                Piece { bytes: batch.bytes.split_to(length), ends_reply: true }
+            }
+            _ => pieces.pop_front()?.0,
+        };
+        self.bytes.update(|bytes| bytes - piece.bytes.len());
+        Some(piece)
+    }
+
+    /// Up to `most` whole replies that are not errors, and their number, if `accept` likes their bytes.
+    #[inline]
+    pub fn pop_replies(&self, most: usize, accept: impl FnOnce(&[u8]) -> bool) -> Option<(Bytes, usize)> {
+        let mut pieces = self.pieces.borrow_mut();
+        let (batch, count) = pieces.front_mut().filter(|(_, count)| *count > 0)?;
+        let length = if *count <= most {
+            batch.bytes.len()
+        } else {
+            frame::sequence(&batch.bytes).take(most).map(<[u8]>::len).sum()
+        };
+        if !accept(&batch.bytes[..length]) {
+            return None;
+        }
+        self.bytes.update(|bytes| bytes - length);
+        if *count <= most {
+            return pieces.pop_front().map(|(batch, count)| (batch.bytes, count));
+        }
+        *count -= most;
+        Some((batch.bytes.split_to(length), most))
     }
 
     /// Of the pieces that wait here.
@@ -43,11 +75,22 @@ impl Inbox {
 
     /// Fails once the pieces are used up, if the link broke in the middle of a reply, or was the sender's own.
     pub fn poll_pop(&self, cx: &mut Context<'_>) -> Poll<Result<Piece, Failure>> {
-        if let Some(piece) = self.pop() {
-            return Poll::Ready(Ok(piece));
+        match self.pop() {
+            Some(piece) => Poll::Ready(Ok(piece)),
+            None => self.poll_end(cx).map(Err),
         }
+    }
+
+    /// Ready when [`poll_pop`](Self::poll_pop) would be.
+    #[inline]
+    pub fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        if self.pieces.borrow().is_empty() { self.poll_end(cx).map(Err) } else { Poll::Ready(Ok(())) }
+    }
+
+    #[inline]
+    fn poll_end(&self, cx: &mut Context<'_>) -> Poll<Failure> {
         if let Some(failure) = &*self.broken.borrow() {
-            return Poll::Ready(Err(failure.clone()));
+            return Poll::Ready(failure.clone());
         }
         self.reader.set(Some(self.reader.take().unwrap_or_else(|| cx.waker().clone())));
         Poll::Pending
@@ -58,13 +101,8 @@ impl Inbox {
         let mut pieces = self.pieces.borrow_mut();
         for bytes in replies.rev() {
             self.bytes.update(|sum| sum + bytes.len());
-            pieces.push_front(Piece { bytes, ends_reply: true });
+            pieces.push_front((Piece { bytes, ends_reply: true }, 0));
         }
-    }
-
-    /// Shows `visit` the next `count` pieces that have arrived.
-    pub fn peek(&self, count: usize, visit: impl FnMut(&Piece)) {
-        self.pieces.borrow().iter().take(count).for_each(visit);
     }
 
     /// While saturated, a link that nobody else is waiting on stops reading, and leaves the rest in Redis.
@@ -94,10 +132,10 @@ impl Inbox {
     }
 
     #[inline]
-    pub(super) fn push(&self, piece: Piece) {
+    pub(super) fn push(&self, piece: Piece, replies: usize) {
         if !self.abandoned.get() {
             self.bytes.update(|bytes| bytes + piece.bytes.len());
-            self.pieces.borrow_mut().push_back(piece);
+            self.pieces.borrow_mut().push_back((piece, replies));
             self.wake();
         }
     }

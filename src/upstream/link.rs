@@ -187,7 +187,7 @@ impl State {
             if std::mem::take(&mut self.handed_on) > 0 {
                 inbox.fail(failure.clone());
             }
-            (0..count).for_each(|_| inbox.push(Piece { bytes: reply.clone(), ends_reply: true }));
+            (0..count).for_each(|_| inbox.push(Piece { bytes: reply.clone(), ends_reply: true }, 0));
         }
     }
 }

@@ -7,6 +7,7 @@ mod events;
 mod handled;
 mod listings;
 mod pushes;
+mod runs;
 mod scripts;
 mod values;
 
@@ -20,8 +21,9 @@ pub(super) use self::events::apply;
 pub(super) use self::handled::in_native_words;
 use super::expect::{Expect, Reading};
 use super::session::{Closed, Session};
-use crate::format::Id;
+use crate::format::{Id, MAGIC};
 use crate::resp::{Wire, frame};
+use crate::store::Download;
 use crate::upstream::{Failure, Piece};
 
 struct Replies<'a> {
@@ -32,10 +34,12 @@ struct Replies<'a> {
     rescued: HashMap<Id, Bytes>,
     /// Of the reply in hand.
     muted: bool,
+    likely: Vec<Download>,
 }
 
 pub(super) async fn run(session: &Session) -> Closed {
-    let mut replies = Replies { session, queued: Vec::new(), rescued: HashMap::default(), muted: false };
+    let mut replies =
+        Replies { session, queued: Vec::new(), rescued: HashMap::default(), muted: false, likely: Vec::new() };
     loop {
         let outcome = match poll_fn(|cx| replies.forward_run(cx)).await {
             Ok(piece) => Box::pin(replies.answer_next(piece)).await,
@@ -57,6 +61,27 @@ impl Replies<'_> {
         loop {
             if matches!(expects.front(), Some(Expect { reading: Reading::Local(_), .. })) {
                 return Poll::Ready(Ok(None));
+            }
+            if let Some(Expect { reading: Reading::Run { left, gives_values }, written, .. }) = expects.front_mut() {
+                let is_plain = |bytes: &[u8]| {
+                    !(*gives_values && frame::contains(bytes, MAGIC)
+                        || has_pushes && pushes::is_unsolicited(session, bytes))
+                };
+                let Some((bytes, count)) = session.inbox.pop_replies(*left, is_plain) else {
+                    std::task::ready!(session.inbox.poll_ready(cx))?;
+                    runs::take_apart(session, &mut expects);
+                    continue;
+                };
+                output.end().share(bytes);
+                *left -= count;
+                session.in_runs.update(|more| more + usize::from(*left == 0) - count);
+                if *left == 0 {
+                    if !written.is_empty() {
+                        session.proxy.store.chores.look_at(written.drain(..));
+                    }
+                    expects.pop_front();
+                }
+                continue;
             }
             let piece = std::task::ready!(session.inbox.poll_pop(cx))?;
             let is_simple = piece.ends_reply
@@ -245,7 +270,7 @@ fn passes(expect: &Expect, reply: &[u8]) -> bool {
         Reading::Dropped(_) | Reading::Rescued => false,
         _ if expect.queued => reply == frame::QUEUED,
         Reading::Plain => true,
-        Reading::Values => !values::may_hold_manifest(reply),
+        Reading::Values => expect.likely.is_empty() && !values::may_hold_manifest(reply),
         Reading::Script(ref call) => !call.defines,
         _ => false,
     }

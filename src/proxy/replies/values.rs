@@ -53,15 +53,22 @@ pub(super) fn rescued_in(reply: &Bytes) -> impl Iterator<Item = (Id, Bytes)> {
 
 impl Replies<'_> {
     /// For a command that Redis ran itself.
-    pub(super) async fn join_reply(&mut self, expect: Expect, first: Piece) -> Result<(), Closed> {
+    pub(super) async fn join_reply(&mut self, mut expect: Expect, first: Piece) -> Result<(), Closed> {
+        let args = frame::arguments(&expect.request);
+        if !expect.likely.is_empty() {
+            // Joining remembers those that still hold.
+            let (hints, db) = (&self.session.proxy.store.hints, self.session.db());
+            args[1..].iter().filter_map(|key| hints.written(db, key)).for_each(|hint| hints.forget(&hint));
+        }
         if !first.bytes.starts_with(b"*") && !may_hold_manifest(&first.bytes) {
             return self.pass(first).await;
         }
         let reply = self.whole(first).await?;
-        let request = &expect.request;
-        let args: Vec<Bytes> =
-            frame::elements(request).filter_map(frame::bulk).map(|arg| request.slice_ref(arg)).collect();
-        if let Err(setback) = self.join(reply, &args).await {
+        self.session.fetch_ahead();
+        self.likely = std::mem::take(&mut expect.likely);
+        let joined = self.join(reply, &args).await;
+        self.likely.clear();
+        if let Err(setback) = joined {
             self.recover(setback, Expect { reading: Reading::Values, ..expect }, args);
         }
         Ok(())
@@ -105,7 +112,9 @@ impl Replies<'_> {
         let streams = parts.iter().map(size).sum::<usize>() > FETCH_WHOLE || session.output.borrow().backlog() > BEHIND;
         let start = |part: &Part| {
             let Part::Value(_, snapshot) = part else { return None };
-            let mut download = Download::new(&session.proxy.store, &lanes, snapshot.clone());
+            let begun = self.likely.iter().position(|it| it.snapshot == *snapshot && it.has_begun() && !streams);
+            let fresh = || Download::new(&session.proxy.store, &lanes, snapshot.clone());
+            let mut download = begun.map_or_else(fresh, |at| self.likely.swap_remove(at));
             if !streams {
                 download.ask_ahead();
             }
@@ -196,12 +205,11 @@ impl Replies<'_> {
             expect.request = wire.into_bytes();
             expect.reading = Reading::Handled(Box::new(Call::new(session.proxy.commands.find(args.at(0)), args)));
         }
-        let is_sent = |expect: &Expect| !matches!(expect.reading, Reading::Local(_));
-        let stale = expects.iter().filter(|later| is_sent(later)).count();
+        let stale = expects.iter().map(Expect::replies).sum();
         expects.push_front(expect);
-        for expect in expects.iter_mut().filter(|expect| is_sent(expect)) {
+        for expect in expects.iter_mut().filter(|expect| expect.replies() > 0) {
             expect.epoch = expect.epoch.take().map(|_| session.proxy.store.epochs.current());
-            link.send(&session.inbox, 1, |wire| wire.share(expect.request.clone()));
+            link.send(&session.inbox, expect.replies(), |wire| wire.share(expect.request.clone()));
         }
         if stale > 0 {
             expects.push_front(Reading::Dropped(stale).into());

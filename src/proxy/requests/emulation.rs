@@ -101,7 +101,9 @@ impl Requests<'_> {
         {
             return self.refuse(refusal).await;
         }
-        let script = self.store.script(Entry::Handler(handler));
+        let may_track = matches!(self.route, super::Route::Kept) && !call.only_reads();
+        let script =
+            self.store.script(if may_track { Entry::UntrackedHandler(handler) } else { Entry::Handler(handler) });
         let reads_in_place = matches!(call.command.treatment, Treatment::Aware(_) | Treatment::Counts(_));
         let read_only = rights.has_read_only_scripts && call.only_reads() && reads_in_place;
         let delivery = if call.uploads.is_empty() { self.delivery_of(&script.sha) } else { Delivery::Body };

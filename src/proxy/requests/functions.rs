@@ -54,7 +54,8 @@ impl Requests<'_> {
     async fn rehearse(&mut self, mut args: Vec<Bytes>) -> Option<Bytes> {
         self.settle().await;
         let source = args.pop()?;
-        args.push([&source[..], b"\n", UNDEFINED.as_bytes(), b"()"].concat().into());
+        let (head, body) = source.split_at(memchr::memchr(b'\n', &source)? + 1);
+        args.push([head, b"(function(...) ", body, b"\nend)();", UNDEFINED.as_bytes(), b"()"].concat().into());
         let reply = self.session.lanes().shared(Lane::Bulk).request(1, |wire| wire.shared_command(&args)).next().await;
         let is_own_doing = frame::contains(&reply, UNDEFINED.as_bytes()) || frame::contains(&reply, b"Error compiling");
         (frame::is_error(&reply) && !is_own_doing).then_some(reply)

@@ -8,6 +8,7 @@ mod connection;
 mod emulation;
 mod functions;
 mod routing;
+mod runs;
 mod scripts;
 mod transaction;
 mod values;
@@ -19,14 +20,14 @@ use std::task::Poll;
 use bytes::Bytes;
 
 use self::connection::ReplyMode;
-use self::routing::{LARGE_REQUEST, Route};
+use self::routing::Route;
 use self::transaction::Transaction;
 use super::expect::{Expect, Reading};
 use super::session::{Closed, Session};
 use crate::command::{Args, Command, Effect, Treatment};
 use crate::plan::{self, Plan, Policy};
-use crate::resp::{ProtocolError, Request, RequestLimits, RequestScanner, Scanned, frame};
-use crate::store::{Sha, Store};
+use crate::resp::{ProtocolError, RequestLimits, RequestScanner, frame};
+use crate::store::{Download, Sha, Snapshot, Store, Written};
 use crate::upstream::Lane;
 
 /// A client's requests wait while it has this many unanswered, or this many bytes not yet taken by Redis or by itself.
@@ -142,65 +143,6 @@ impl Requests<'_> {
         }
     }
 
-    fn forward_run(&mut self) -> Stop {
-        let session = self.session;
-        let (limits, policy) = (self.limits(), Self::policy(self.store));
-        let input = &mut *session.input.borrow_mut();
-        input.fresh = false;
-        if input.buffer.is_empty() {
-            return Stop::Starved(None);
-        }
-        if self.is_congested() {
-            return Stop::Congested;
-        }
-        let ordinary = limits.admitted && self.reply_mode == ReplyMode::On && !session.only_listens();
-        let ordinary = ordinary && !self.after_caching && self.try_route(Lane::Small);
-        self.muted = false;
-        let mut scanner = std::mem::take(&mut self.scanner);
-        let stop = loop {
-            let raw = match scanner.scan(&mut input.buffer, limits) {
-                Ok(Scanned::Whole(length)) => input.take(length),
-                Ok(Scanned::Inline(length, raw)) => {
-                    input.take(length);
-                    match self.taken(raw) {
-                        Some(request) => break Stop::Other(request),
-                        None => continue,
-                    }
-                }
-                Ok(Scanned::Partial(argument)) => break Stop::Starved(argument),
-                Err(error) => break Stop::Malformed(error),
-            };
-            let request = Request { raw: &raw, spans: scanner.spans() };
-            if request.count() == 0 {
-                continue;
-            }
-            let command = session.proxy.commands.find(request.at(0));
-            let plan = plan::plan(command, &request, &policy);
-            let is_simple = match plan {
-                Plan::Forward | Plan::Join => !self.reads_chunks || command.effect == Effect::Reads,
-                Plan::Unlink => !self.reads_chunks && session.rights().unlinks.get() == Some(true),
-                _ => false,
-            };
-            if !(ordinary && is_simple && raw.len() < LARGE_REQUEST) {
-                let args = request.spans.iter().map(|span| raw.slice(span.clone())).collect();
-                break Stop::Other(Taken { command, raw, args });
-            }
-            let expect = self.expect_for(command, plan, &request);
-            self.forward(expect, plan, raw);
-            if session.expects.borrow().len() >= MOST_UNANSWERED {
-                break Stop::Congested;
-            }
-        };
-        self.scanner = scanner;
-        stop
-    }
-
-    /// `None` for a request with no arguments.
-    fn taken(&self, raw: Bytes) -> Option<Taken> {
-        let args: Vec<Bytes> = frame::elements(&raw).filter_map(frame::bulk).map(|arg| raw.slice_ref(arg)).collect();
-        Some(Taken { command: self.session.proxy.commands.find(args.first()?), raw, args })
-    }
-
     /// What to expect of a command that Redis runs itself.
     #[inline]
     fn expect_for(&mut self, command: &'static Command, plan: Plan, args: &impl Args) -> Expect {
@@ -216,6 +158,12 @@ impl Requests<'_> {
         expect
     }
 
+    #[inline]
+    fn reads_likely_chunked(&self, command: &Command, args: &impl Args) -> bool {
+        let hints = &self.store.hints;
+        !hints.is_empty() && command.keys.positions(args).any(|at| hints.get(self.db(), args.at(at)).is_some())
+    }
+
     /// Prepares for manifests in the reply.
     #[inline]
     fn note_read(&mut self, command: &Command, args: &impl Args, expect: &mut Expect) {
@@ -224,7 +172,10 @@ impl Requests<'_> {
         if let Some(transaction) = &mut self.transaction {
             command.keys.positions(args).for_each(|at| transaction.note_read(db, args.at(at)));
         } else if !hints.is_empty() {
-            self.reads_chunks |= command.keys.positions(args).any(|at| hints.get(db, args.at(at)).is_some());
+            let likely = command.keys.positions(args).filter_map(|at| hints.get(db, args.at(at)));
+            let download = |manifest| Download::new(self.store, &self.session.lanes(), Snapshot::whole(manifest));
+            expect.likely = likely.map(download).collect();
+            self.reads_chunks |= !expect.likely.is_empty();
         }
     }
 
@@ -233,10 +184,15 @@ impl Requests<'_> {
         expect.repeatable = command.effect == Effect::Reads && self.transaction.is_none() && !self.after_caching;
         if command.effect != Effect::Reads {
             self.has_written = true;
-            if !self.store.hints.is_empty() {
-                let written = |at| self.store.hints.written(self.db(), args.at(at));
-                expect.written = command.keys.positions(args).filter_map(written).collect();
-            }
+            self.note_written(command, args, &mut expect.written);
+        }
+    }
+
+    #[inline]
+    fn note_written(&self, command: &Command, args: &impl Args, written: &mut Vec<Written>) {
+        let hints = &self.store.hints;
+        if !hints.is_empty() {
+            written.extend(command.keys.positions(args).filter_map(|at| hints.written(self.db(), args.at(at))));
         }
     }
 
@@ -302,9 +258,16 @@ impl Requests<'_> {
 
     /// Has Redis run the command itself.
     async fn pass(&mut self, request: Taken, plan: Plan) {
-        self.route_for(request.raw.len()).await;
+        let is_large = plan == Plan::Join && self.reads_likely_chunked(request.command, &request.args);
+        // Its chunks can then be asked for in the same write.
+        if !(is_large && self.try_route(Lane::Bulk)) {
+            self.route_for(request.raw.len()).await;
+        }
         let expect = self.expect_for(request.command, plan, &request.args);
         self.forward(expect, plan, request.raw);
+        if is_large {
+            self.session.fetch_ahead();
+        }
     }
 
     async fn special(&mut self, request: Taken) -> Result<(), Closed> {
@@ -357,7 +320,7 @@ impl Requests<'_> {
     #[inline]
     fn is_congested(&self) -> bool {
         let (session, output) = (self.session, self.session.output.borrow());
-        session.expects.borrow().len() + output.streams() >= MOST_UNANSWERED
+        session.unanswered() + output.streams() >= MOST_UNANSWERED
             || output.backlog() >= MOST_UNREAD
             || !session.is_settled() && session.link.borrow().as_ref().is_some_and(|link| link.unsent() >= MOST_UNSENT)
     }

@@ -115,7 +115,7 @@ end
 -- After a command that changed a plain string in place: what it made must not pass for a manifest.
 ---@type fun(key: string)
 function disarm(key)
-  if is_manifest(peek(key)) then
+  if manifest_in(key) then
     split(key, 56)
   end
 end

@@ -31,7 +31,7 @@ end
 ---@type fun(a: Args): any
 function on_append(a)
   local key, tail = a[2], a[3]
-  local length = try('strlen', key)
+  local length = length_of(key)
   if failure(length) then
     return length.err:find('^WRONGTYPE') and run(a) or length
   end

@@ -64,17 +64,32 @@ function peek(key)
   end
 end
 
+-- Set for a write. Redis would take a look at its key for a read, and send a tracking client an invalidation for it.
+untracked = false
+
+---@type fun(key: string): integer|table
+function length_of(key)
+  local length = untracked and try('setrange', key, '0', '')
+  return type(length) == 'number' and length or try('strlen', key)
+end
+
+---@type fun(key: string): string?
+function manifest_in(key)
+  local head = (not untracked or length_of(key) == 56) and peek(key)
+  return is_manifest(head) and head or nil
+end
+
 ---@type fun(key: string): Value?
 function chunked(key)
-  local head = peek(key)
-  return is_manifest(head) and parse(head, key) or nil
+  local head = manifest_in(key)
+  return head and parse(head, key) or nil
 end
 
 -- For a key that is about to be overwritten: another prefix's value is left to that prefix's janitor.
 ---@type fun(key: string): Value?
 function chunked_here(key)
-  local head = peek(key)
-  return is_manifest(head) and parse_own(head, key) or nil
+  local head = manifest_in(key)
+  return head and parse_own(head, key) or nil
 end
 
 ---@type fun(key: string, id: string): boolean
