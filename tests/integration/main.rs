@@ -2,6 +2,7 @@
 //!
 //! `REDIS_SERVER` names the server binary. Tests that take minutes are ignored; run them with `-- --ignored`.
 
+mod redis_crate;
 mod support;
 
 mod access;

@@ -1,0 +1,87 @@
+//! A fresh Redis and the front through which clients reach it, all with default settings.
+
+mod distance;
+mod meter;
+mod twemproxy;
+
+use clap::ValueEnum;
+
+use crate::support::{Client, Morsel, Process, Redis};
+use distance::Distance;
+pub use meter::{Meter, cpu_time};
+use twemproxy::Twemproxy;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Front {
+    Direct,
+    Twemproxy,
+    Morsel,
+}
+
+impl Front {
+    pub const ALL: &[Self] = &[Self::Direct, Self::Twemproxy, Self::Morsel];
+    /// For the commands that twemproxy refuses.
+    pub const BUT_TWEMPROXY: &[Self] = &[Self::Direct, Self::Morsel];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Twemproxy => "twemproxy",
+            Self::Morsel => "morsel",
+        }
+    }
+}
+
+enum Proxy {
+    Twemproxy(Twemproxy),
+    Morsel(Box<Morsel>),
+}
+
+/// The fields stop in this order: a proxy that outlived its Redis would complain.
+pub struct Stack {
+    proxy: Option<Proxy>,
+    _distance: Option<Distance>,
+    pub redis: Redis,
+    /// Where clients connect.
+    pub port: u16,
+}
+
+impl Stack {
+    pub fn start(front: Front) -> Self {
+        Self::assemble(front, Redis::start(), None)
+    }
+
+    /// With Redis a round trip of a millisecond away from the front.
+    pub fn start_distant(front: Front) -> Self {
+        let redis = Redis::start();
+        let distance = Distance::to(redis.port());
+        Self::assemble(front, redis, Some(distance))
+    }
+
+    fn assemble(front: Front, redis: Redis, distance: Option<Distance>) -> Self {
+        let upstream = distance.as_ref().map_or(redis.port(), Distance::port);
+        let (port, proxy) = match front {
+            Front::Direct => (upstream, None),
+            Front::Twemproxy => {
+                let twemproxy = Twemproxy::start(upstream);
+                (twemproxy.port(), Some(Proxy::Twemproxy(twemproxy)))
+            }
+            Front::Morsel => {
+                let morsel = Morsel::to(&format!("redis://127.0.0.1:{upstream}")).start();
+                (morsel.port(), Some(Proxy::Morsel(Box::new(morsel))))
+            }
+        };
+        Self { proxy, _distance: distance, redis, port }
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect(self.port)
+    }
+
+    fn proxy(&self) -> Option<&Process> {
+        self.proxy.as_ref().map(|proxy| match proxy {
+            Proxy::Twemproxy(twemproxy) => &twemproxy.process,
+            Proxy::Morsel(morsel) => &morsel.process,
+        })
+    }
+}
