@@ -1,6 +1,6 @@
 IMAGE ?= morsel
 
-.PHONY: faults eviction fuzz help demo test test-clients test-walkthrough lint bench image image-test
+.PHONY: differential docs faults eviction fuzz help demo test test-clients test-walkthrough lint bench image image-test
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -16,6 +16,13 @@ test: ## Run the tests, which start their own servers
 test-clients: ## Run real client libraries through morsel
 	@.ci/install cargo cc redis-server
 	tests/clients/run
+
+differential: ## Compare random programs with a plain Redis for 10 minutes
+	@.ci/install cargo cc redis-server
+	MORSEL_SECONDS=600 cargo test --test integration -- --nocapture --test-threads 4 differential::
+
+docs: ## Write the table of commands
+	MORSEL_WRITE_DOCS=1 cargo test --test integration manual::
 
 faults: ## Check linearizability under 1,000 faults, and run the other slow failure tests (15 minutes)
 	@.ci/install cargo cc redis-server libnss_wrapper.so
@@ -33,11 +40,13 @@ test-walkthrough: ## Scan, migrate under load and restore a million keys, with n
 	@.ci/install cargo cc redis-server
 	WALKTHROUGH_KEYS=1000000 cargo test --release --test integration tools::walkthrough -- --nocapture
 
-lint: ## Check formatting, Rust and shell
-	@.ci/install cargo cc rustfmt cargo-clippy shellcheck
+lint: ## Check formatting, Rust, Lua and shell
+	@.ci/install cargo cc rustfmt cargo-clippy shellcheck luacheck
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	shellcheck .ci/* tests/fuzz/run
+	luacheck --quiet src benches
+	.ci/check-lua-types
+	shellcheck tests/clients/run .ci/* tests/fuzz/run
 
 bench: ## Measure morsel beside direct Redis and twemproxy
 	@.ci/install cargo cc redis-server nutcracker

@@ -20,6 +20,7 @@ mod janitor;
 mod libraries;
 mod limits;
 mod load;
+mod manual;
 mod operation;
 mod protocol;
 mod reads;

@@ -49,7 +49,7 @@ function on_copy(a)
   end
   local value, old = chunked(a[2]), in_database(target, function() return chunked_here(a[3]) end)
   local copy = value and describe(new_id(), value.length, value.stride, a[3])
-  if value then
+  if value and copy then
     if not is_whole(value) then
       lose(value)
     end
@@ -58,7 +58,7 @@ function on_copy(a)
     copy_deadline(value.key, a[2])
   end
   local reply = run(a)
-  if reply == 1 and value then
+  if reply == 1 and value and copy then
     local expiry, record = record_of(value).expiry, in_database(target, function() return record_of(copy) end)
     for index = 0, value.chunks - 1 do
       call('copy', chunk_key(value.id, index), chunk_key(copy.id, index), 'DB', target)

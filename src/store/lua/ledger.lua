@@ -11,6 +11,7 @@
 ---@field chunks integer
 ---@field bytes number
 ---@field owner string
+---@field evicted boolean? Of an upload, within its commit: Redis has evicted part of it.
 
 UPLOADING = 1
 LIVE = 2

@@ -85,7 +85,7 @@ function on_randomkey(a)
   for _, cursor in ipairs({ tostring(dice), '0' }) do
     local pages = 0
     repeat
-      local page = on_scan({ 'scan', cursor, 'COUNT', BATCH })
+      local page = on_scan({ 'scan', cursor, 'COUNT', '1000' })
       local key = page[2][dice % math.max(#page[2], 1) + 1] or pages == 4 and random_owner()
       if key then
         return key
