@@ -1,8 +1,9 @@
 //! Gives memory back. It keeps time and asks; the rule itself is in `store/lua/janitor.lua`, by Redis's clock.
 //!
-//! The sweeper works through the ledger's schedule, which only one morsel at a time does. The reclaimer looks at values
-//! that this proxy saw written, and frees retired ones.
+//! The sweeper works through the ledger's schedule, which only one morsel at a time does; between sweeps, that morsel's
+//! hunter follows Redis's evictions. The reclaimer looks at values that this proxy saw written, and frees retired ones.
 
+mod hunter;
 mod reclaimer;
 mod sweeper;
 

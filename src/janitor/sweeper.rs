@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, timeout};
 
 use super::ask;
+use super::hunter::Hunter;
 use crate::resp::frame;
 use crate::store::{Fitness, Store};
 use crate::upstream::Lane;
@@ -12,20 +13,18 @@ use crate::upstream::Lane;
 const ON_DUTY: Duration = Duration::from_millis(500);
 /// Many sidecars wait like this while one works. It bounds how long a killed janitor goes unreplaced.
 const OFF_DUTY: Duration = Duration::from_secs(6);
-const EVICTING: Duration = Duration::from_millis(50);
 const RECONNECT: Duration = Duration::from_millis(200);
 
 /// The pause that a look which finds nothing earns, so that such looks take about 1% of Redis's time.
 const IDLE_LOOK: Duration = Duration::from_micros(600);
-const IDLE_LOOK_EVICTING: Duration = Duration::from_micros(100);
 /// A write brings this many looks that need no pause: under load, the janitor keeps up.
 const LOOKS_A_WRITE: usize = 4;
 
 pub(super) async fn run(store: &Store) {
-    let mut sweeper = Sweeper { store, name: format!("{:016x}", rand::random::<u64>()), credit: 0, evicting: false };
+    let mut sweeper = Sweeper { store, name: format!("{:016x}", rand::random::<u64>()), credit: 0 };
+    let mut hunter = Hunter::new(store);
     let (mut waiting, mut was_primary) = (false, false);
     loop {
-        let evicted_before = store.health.get().evicted_keys;
         let databases = match store.check_health().await {
             Ok(databases) => databases,
             Err(reason) => {
@@ -46,22 +45,15 @@ pub(super) async fn run(store: &Store) {
         if was_primary && health.is_replica {
             store.pool.renew();
         }
-        sweeper.evicting = health.evicted_keys > evicted_before;
         sweeper.credit = store.chores.writes.take() * LOOKS_A_WRITE;
-        let mut on_duty = false;
+        let mut on_duty = Vec::new();
         if health.fitness == Fitness::Fit && !health.is_replica {
             for db in databases {
-                on_duty |= sweeper.sweep(db).await;
+                on_duty.extend(sweeper.sweep(db).await.then_some(db));
             }
         }
-        let near_limit = health.max_memory > 0 && store.garbage_budget() == 0;
-        sleep(if sweeper.evicting || near_limit && store.chores.writes.get() + sweeper.credit > 0 {
-            EVICTING
-        } else {
-            ON_DUTY
-        })
-        .await;
-        if !on_duty && store.chores.writes.get() == 0 {
+        hunter.watch(&on_duty, ON_DUTY).await;
+        if on_duty.is_empty() && store.chores.writes.get() == 0 {
             _ = timeout(OFF_DUTY.mul_f64(rand::random_range(0.75..1.25)), store.chores.wake_sweeper.notified()).await;
         }
     }
@@ -71,7 +63,6 @@ struct Sweeper<'a> {
     store: &'a Store,
     name: String,
     credit: usize,
-    evicting: bool,
 }
 
 impl Sweeper<'_> {
@@ -86,7 +77,7 @@ impl Sweeper<'_> {
         let started = Instant::now();
         loop {
             let grace = store.settings.storage.grace.as_millis();
-            let numbers = [store.epochs.safe_before(), grace as i64, self.evicting.into()];
+            let numbers = [store.epochs.safe_before(), grace as i64];
             let args: Vec<String> = [self.name.clone()].into_iter().chain(numbers.map(|n| n.to_string())).collect();
             let Some(&[now, garbage, on_duty, more, idle]) = ask(store, db, "sweep", &args).await.as_deref() else {
                 return false;
@@ -95,9 +86,9 @@ impl Sweeper<'_> {
             store.note_garbage(db, garbage);
             let unpaid = (idle as usize).saturating_sub(self.credit);
             self.credit = self.credit.saturating_sub(idle as usize);
-            sleep(if self.evicting { IDLE_LOOK_EVICTING } else { IDLE_LOOK } * unpaid as u32).await;
+            sleep(IDLE_LOOK * unpaid as u32).await;
             // Health and the other databases get their turn even under a backlog.
-            if more == 0 || started.elapsed() > if self.evicting { EVICTING } else { ON_DUTY * 6 } {
+            if more == 0 || started.elapsed() > ON_DUTY {
                 return on_duty == 1;
             }
         }

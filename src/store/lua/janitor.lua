@@ -1,10 +1,11 @@
 -- The janitor's one rule, and the scripts that apply it. Each does a bounded amount of work.
 
 LONGEST_PAUSE = 600000
--- While Redis evicts, the remains of a value with a lost chunk take memory from whole ones.
-LONGEST_PAUSE_EVICTING = 2000
 -- How long one morsel has the schedule to itself.
 DUTY_TERM = 5000
+
+-- How many chunks to ask for at once, where their number is not known.
+PROBE = 16
 
 -- What this script may still do, in chunks freed or records looked at: about half a millisecond of Redis's time.
 allowance = 200
@@ -30,13 +31,47 @@ function free(record)
   return false
 end
 
--- When its age has doubled, or its owner is due to expire. Rounding lets a shard's records come due together.
----@type fun(record: Record, ttl: number, evicting: boolean): number
-function next_look(record, ttl, evicting)
-  local pause = math.min(math.max(now() - record.since, FIRST_LOOK), LONGEST_PAUSE)
-  if evicting then
-    pause = math.min(pause, LONGEST_PAUSE_EVICTING)
+-- A value that eviction has broken needs no grace. Its record has one, to tell a late reader why the chunks are gone.
+---@type fun(record: Record)
+function discard(record)
+  if kept_until(record) <= now() and record.chunks <= BATCH then
+    on_chunks('unlink', record.id, 0, record.chunks)
+    count_chunks(record, -record.chunks)
+    record.chunks, record.bytes = 0, 0
   end
+  retire(record)
+end
+
+-- For an id whose record Redis has evicted. Only a gap among its chunks proves that no key can be read through them.
+-- Returns whether chunks remain.
+---@type fun(id: string): boolean
+function look_unrecorded(id)
+  local count, reach = 0, 0
+  repeat
+    local present = on_chunks('exists', id, reach, reach + PROBE)
+    count, reach, allowance = count + present, reach + PROBE, allowance - 2
+  until present == 0
+  if count > 0 and on_chunks('exists', id, 0, count) == count then
+    return true
+  elseif count > 0 then
+    on_chunks('unlink', id, 0, reach)
+    call('hincrby', base .. 'totals', 'chunks', -count - 1)
+  end
+  call('zrem', base .. 'd:' .. id:sub(1, 3), id)
+  return false
+end
+
+-- Never zero while something waits: Redis may have evicted the totals, and the proxy reclaims only what it hears of.
+---@type fun(): number
+function queued_garbage()
+  local count = call('zcard', base .. 'retired')
+  return count > 0 and math.max(tonumber(call('hget', base .. 'totals', 'garbage')) or 0, count) or 0
+end
+
+-- When its age has doubled, or its owner is due to expire. Rounding lets a shard's records come due together.
+---@type fun(record: Record, ttl: number): number
+function next_look(record, ttl)
+  local pause = math.min(math.max(now() - record.since, FIRST_LOOK), LONGEST_PAUSE)
   local step = LONGEST_PAUSE / 2 ^ math.ceil(2 + math.log(LONGEST_PAUSE / pause) / math.log(2))
   local due = now() + pause
   due = math.floor(due - (due + tonumber(record.id:sub(1, 3), 16) * step / 4096) % step)
@@ -45,21 +80,24 @@ end
 
 -- Retires a value that its owner no longer holds, removes one that eviction has broken, and corrects the TTL of the
 -- rest. Returns when to look again, unless it has retired the value.
----@type fun(record: Record, evicting: boolean): number?
-function look(record, evicting)
+---@type fun(record: Record): number?
+function look(record)
   if record.state == UPLOADING and record.leased > now() then
     return record.leased
   elseif record.state == LIVE then
     local certain, held = pcall(holds, record.owner, record.id)
     if not certain then
-      return next_look(record, -1, false)
+      return next_look(record, -1)
     end
     if held and eviction ~= NEVER and evictable(record.owner) then
       allowance = allowance - record.chunks / 8
-      held = is_whole(record) or call('unlink', record.owner) == 0
+      if not is_whole(record) then
+        call('unlink', record.owner)
+        return discard(record)
+      end
     end
     if held then
-      return next_look(record, follow_ttl(record), evicting)
+      return next_look(record, follow_ttl(record))
     end
   end
   retire(record)
@@ -72,7 +110,7 @@ function look_now()
   local report = { 0 }
   for at, id in ipairs(ARGV) do
     local record = load_record(id)
-    local due = record and look(record, false)
+    local due = record and look(record)
     if due then
       schedule(id, due)
     end
@@ -94,10 +132,10 @@ function look_at_retired(record, free_before)
 end
 
 -- Returns how many looks found nothing to do.
----@type fun(shard: string, free_before: number, evicting: boolean): integer
-function sweep_shard(shard, free_before, evicting)
+---@type fun(shard: string, free_before: number): integer
+function sweep_shard(shard, free_before)
   local records, times = base .. 'l:' .. shard, base .. 'd:' .. shard
-  local ids = call('zrange', times, '-inf', evicting and '+inf' or now(), 'BYSCORE', 'LIMIT', 0, math.ceil(allowance))
+  local ids = call('zrange', times, '-inf', now(), 'BYSCORE', 'LIMIT', 0, math.max(math.ceil(allowance), 1))
   local packed, later, idle = ids[1] and call('hmget', records, unpack(ids)), {}, 0
   for at, id in ipairs(ids) do
     if allowance <= 0 then
@@ -105,10 +143,12 @@ function sweep_shard(shard, free_before, evicting)
     end
     allowance = allowance - 2
     local record, due = packed[at] and unpack_record(id, packed[at]), nil
-    if not record then
+    if not record and eviction == ANY_KEY then
+      due = look_unrecorded(id) and now() + LONGEST_PAUSE
+    elseif not record then
       call('zrem', times, id)
     else
-      due = record.state < RETIRED and look(record, evicting)
+      due = record.state < RETIRED and look(record)
       idle = idle + (due and 1 or 0)
       due = due or look_at_retired(record, free_before)
     end
@@ -162,8 +202,8 @@ function relist_shards()
 end
 
 -- Returns the time, the garbage, whether this janitor is on duty, whether more is due, and the idle looks.
----@type fun(janitor: string, safe: string, grace: string, evicting: string): number[]
-function sweep(janitor, safe, grace, evicting)
+---@type fun(janitor: string, safe: string, grace: string): number[]
+function sweep(janitor, safe, grace)
   if call('exists', base .. 'due') == 0 and call('exists', base .. 'totals') == 1 then
     relist_shards()
   end
@@ -171,16 +211,14 @@ function sweep(janitor, safe, grace, evicting)
     return { now(), 0, 0, 0, 0 }
   end
   local free_before, idle = math.min(tonumber(safe), now() - grace), 0
-  local horizon = evicting == '1' and '+inf' or now()
-  local shards = call('zrange', base .. 'due', '-inf', horizon, 'BYSCORE', 'LIMIT', 0, 40)
+  local shards = call('zrange', base .. 'due', '-inf', now(), 'BYSCORE', 'LIMIT', 0, 40)
   for _, shard in ipairs(shards) do
     if allowance > 0 then
       allowance = allowance - 2
-      idle = idle + sweep_shard(shard, free_before, evicting == '1')
+      idle = idle + sweep_shard(shard, free_before)
     end
   end
-  local queued = tonumber(call('hget', base .. 'totals', 'garbage')) or 0
-  return { now(), queued, 1, (allowance <= 0 or #shards == 40) and 1 or 0, idle }
+  return { now(), queued_garbage(), 1, (allowance <= 0 or #shards == 40) and 1 or 0, idle }
 end
 
 -- Frees retired values, oldest first: after `grace`, or after `floor` while there is more garbage than `budget`.
@@ -200,11 +238,11 @@ function reclaim(safe, floor, grace, budget)
   for _, id in ipairs(ids) do
     local record = load_record(id)
     if allowance <= 0 then
-      return { now(), garbage, 1 }
+      return { now(), queued_garbage(), 1 }
     elseif not record then
       call('zrem', queue, id)
     elseif record.state == RETIRED and record.since > now() - grace and garbage <= tonumber(budget) then
-      return { now(), garbage, 0 }
+      return { now(), queued_garbage(), 0 }
     elseif record.state < RETIRED or kept_until(record) > now() then
       dequeue(record)
       schedule(id, math.max(kept_until(record), now()))
@@ -212,5 +250,49 @@ function reclaim(safe, floor, grace, budget)
       free(record)
     end
   end
-  return { now(), garbage, (allowance <= 0 or #ids == 64) and 1 or 0 }
+  return { now(), queued_garbage(), (allowance <= 0 or #ids == 64) and 1 or 0 }
+end
+
+-- Returns how many values it saw, and how many of them were broken. It reads no owner, which would make it look used.
+---@type fun(shard: string): integer, integer
+function hunt_shard(shard)
+  local fields, recorded, found = call('hgetall', base .. 'l:' .. shard), {}, 0
+  for at = 1, #fields, 2 do
+    local record = unpack_record(fields[at], fields[at + 1])
+    recorded[record.id], allowance = true, allowance - 1
+    if record.state == LIVE and (eviction == ANY_KEY or record.expiry > 0) then
+      allowance = allowance - record.chunks / 8
+      local is_suspect = not is_whole(record) or try('exists', record.owner) == 0
+      found = found + (is_suspect and not look(record) and 1 or 0)
+    end
+  end
+  local ids = eviction == ANY_KEY and call('zrange', base .. 'd:' .. shard, 0, -1) or {}
+  for _, id in ipairs(ids) do
+    found = found + ((recorded[id] or look_unrecorded(id)) and 0 or 1)
+  end
+  return math.max(#fields / 2, #ids), found
+end
+
+-- Goes through some shards, from the one at this rank, for values that eviction has broken.
+-- Returns the next rank or 0 at the end, the values seen, those broken, and the garbage.
+---@type fun(rank: string): number[]
+function hunt(rank)
+  begin_writing()
+  -- A list that Redis has evicted is begun again by the next write.
+  local listed, before = call('zcard', base .. 'due'), tonumber(call('hget', base .. 'totals', 'listed')) or 0
+  if listed > before or listed < before / 2 and listed > 0 then
+    call('hset', base .. 'totals', 'listed', listed)
+    if listed < before then
+      relist_shards()
+    end
+  end
+  local shards, seen, found = call('zrange', base .. 'due', rank, rank + 39), 0, 0
+  for at, shard in ipairs(shards) do
+    if allowance <= 0 then
+      return { rank + at - 1, seen, found, queued_garbage() }
+    end
+    local values, broken = hunt_shard(shard)
+    seen, found = seen + values, found + broken
+  end
+  return { #shards == 40 and rank + 40 or 0, seen, found, queued_garbage() }
 end
