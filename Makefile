@@ -1,6 +1,6 @@
 IMAGE ?= morsel
 
-.PHONY: differential docs faults eviction fuzz help demo test test-clients test-walkthrough lint bench image image-test
+.PHONY: differential docs faults eviction fuzz help demo test test-clients test-walkthrough test-monitoring lint bench image image-test
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s %s\n", $$1, $$2 }' Makefile
@@ -39,6 +39,10 @@ fuzz: ## Fuzz the protocol scanners, the planner and the manifest decoder, a min
 test-walkthrough: ## Scan, migrate under load and restore a million keys, with no command of 20 ms
 	@.ci/install cargo cc redis-server
 	WALKTHROUGH_KEYS=1000000 cargo test --release --test integration tools::walkthrough -- --nocapture
+
+test-monitoring: ## Check the metrics, alerts and dashboard with promtool, and the pages in Chromium
+	@.ci/install cargo cc redis-server promtool chromium
+	cargo test --test integration tools::outside -- --ignored
 
 lint: ## Check formatting, Rust, Lua and shell
 	@.ci/install cargo cc rustfmt cargo-clippy shellcheck luacheck

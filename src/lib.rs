@@ -5,9 +5,11 @@
 //! ```text
 //! cli                           one file for each subcommand; all the wiring (in the binary)
 //! admin                         probes, metrics and the page of big and hot keys, over HTTP
-//! proxy  janitor  audit         serving clients; giving memory back; scan, migrate and the other tools
+//! proxy                         serving clients
+//! watch                         hot keys, growing collections and scheduled scans
+//! janitor  audit                giving memory back; scan, migrate and the other tools
 //! store                         chunked values in Redis, and the Lua that changes them; knows no clients
-//! plan*  upstream               what to do with a request; connections to Redis, which know no chunks
+//! plan*  upstream  metrics*     what to do with a request; connections to Redis, which know no chunks; counters
 //! command*  format*  settings   the command table; every stored byte and key name; typed configuration
 //! resp*  net  glob*  text*      the protocol as raw bytes; sockets; Redis's patterns; keys and sizes for people
 //! ```
@@ -18,6 +20,7 @@ pub mod command;
 pub mod format;
 pub mod glob;
 pub mod janitor;
+pub mod metrics;
 pub mod net;
 pub mod plan;
 pub mod proxy;
@@ -26,3 +29,4 @@ pub mod settings;
 pub mod store;
 pub mod text;
 pub mod upstream;
+pub mod watch;

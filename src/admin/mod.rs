@@ -1,5 +1,8 @@
 //! The admin port: HTTP for probes, metrics and the page of big and hot keys. Nothing here changes anything.
 
+mod access;
+mod gauges;
+mod page;
 mod readiness;
 
 use std::collections::VecDeque;
@@ -17,6 +20,8 @@ use hyper_util::rt::TokioIo;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::{sleep, timeout};
 
+use self::page::Overview;
+use crate::metrics::Exposition;
 use crate::net::{Incoming, Listener};
 use crate::proxy::Proxy;
 
@@ -49,27 +54,36 @@ pub async fn serve(proxy: Rc<Proxy>, listener: Listener) {
 }
 
 async fn converse(proxy: Rc<Proxy>, incoming: Incoming) {
+    let is_local = incoming.is_local();
     let Ok((reader, writer)) = incoming.open().await else { return };
     let proxy = &*proxy;
-    let service = service_fn(|request| async move { Ok::<_, Infallible>(answer(proxy, &request).await) });
+    let service = service_fn(|request| async move { Ok::<_, Infallible>(answer(proxy, &request, is_local).await) });
     let mut http = http1::Builder::new();
     http.keep_alive(false).half_close(true).max_buf_size(LONGEST_HEAD);
     _ = timeout(PATIENCE, http.serve_connection(TokioIo::new(tokio::io::join(reader, writer)), service)).await;
 }
 
-async fn answer(proxy: &Proxy, request: &Request) -> Response {
+async fn answer(proxy: &Proxy, request: &Request, is_local: bool) -> Response {
     if ![Method::GET, Method::HEAD].contains(request.method()) {
         let mut refusal = plain(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served");
         refusal.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
         return refusal;
     }
+    let refusal = || access::refusal(request, is_local, proxy.store.current().admin.token.as_ref());
     match request.uri().path() {
         "/live" => plain(StatusCode::OK, "live"),
         "/ready" => match readiness::obstacle(proxy).await {
             None => plain(StatusCode::OK, "ready"),
             Some(obstacle) => plain(StatusCode::SERVICE_UNAVAILABLE, obstacle),
         },
-        _ => plain(StatusCode::NOT_FOUND, "there are /live and /ready"),
+        "/metrics" => document(Exposition::CONTENT_TYPE, gauges::expose(proxy).await),
+        "/" | "/keys.json" if let Some(refusal) = refusal() => refusal,
+        "/" => document("text/html; charset=utf-8", Overview::of(proxy).html(proxy)),
+        "/keys.json" => match serde_json::to_vec(&Overview::of(proxy)) {
+            Ok(json) => document("application/json", json),
+            Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+        },
+        _ => plain(StatusCode::NOT_FOUND, "there are /, /keys.json, /live, /ready and /metrics"),
     }
 }
 

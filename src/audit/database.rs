@@ -10,7 +10,7 @@ use super::{Error, Job, Result};
 use crate::format::{MANIFEST_LEN, Manifest, Unreadable};
 use crate::resp::{Wire, frame};
 use crate::store::Entry;
-use crate::upstream::{Lanes, Link};
+use crate::upstream::{Lane, Lanes, Link};
 
 /// About half a millisecond of SCAN.
 const KEYS_A_PAGE: &[u8] = b"1000";
@@ -36,6 +36,12 @@ pub(super) struct Pages<'a> {
 impl<'a> Database<'a> {
     pub fn open(job: &'a Job, number: u32, span: Range<u64>) -> Self {
         Self { job, number, lanes: job.store.own(number), link: OnceCell::new(), span }
+    }
+
+    /// For a few cheap commands, which are not worth a connection.
+    pub fn shared(job: &'a Job, number: u32) -> Self {
+        let database = Self::open(job, number, 0..0);
+        Self { link: database.lanes.shared(Lane::Bulk).into(), ..database }
     }
 
     pub fn link(&self) -> &Link {

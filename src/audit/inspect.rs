@@ -39,7 +39,7 @@ async fn describe(database: &Database<'_>, key: &Key, kind: Kind) -> Result<Desc
             facts.extend(native(database, key, measured).await?);
         }
     }
-    let settings = &database.job.store.settings;
+    let settings = &database.job.settings;
     facts.extend(settings.rule_for(&key.0).map(|rule| ("rule", format!("match = {:?}", rule.pattern))));
     Ok(facts)
 }

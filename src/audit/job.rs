@@ -10,6 +10,7 @@ use super::database::{Database, checked};
 use super::info::{self, Info};
 use super::{Error, Result};
 use crate::resp::frame;
+use crate::settings::Settings;
 use crate::store::{Entry, Store};
 use crate::text::Key;
 use crate::upstream::Lane;
@@ -38,6 +39,8 @@ pub struct Progress {
 
 pub struct Job {
     pub store: Rc<Store>,
+    /// As they were when it began.
+    pub settings: Rc<Settings>,
     pub scope: Scope,
     pub progress: Progress,
     step_began: Cell<Instant>,
@@ -48,7 +51,15 @@ pub struct Job {
 impl Job {
     pub fn new(store: Rc<Store>, scope: Scope) -> Self {
         let (step_began, pause_owed) = (Cell::new(Instant::now()), Cell::default());
-        Self { store, scope, progress: Progress::default(), step_began, pause_owed, stopped: Cell::new(false) }
+        Self {
+            settings: store.current(),
+            store,
+            scope,
+            progress: Progress::default(),
+            step_began,
+            pause_owed,
+            stopped: Cell::new(false),
+        }
     }
 
     /// Makes the work end with [`Error::Interrupted`] after its current step. Returns whether it was told so before.
@@ -75,7 +86,7 @@ impl Job {
 
     /// Ends a step, with a pause in proportion to how long it took: the slower Redis answers, the more it is left alone.
     pub(super) async fn rest(&self) -> Result<()> {
-        let pace = self.store.settings.audit.pace;
+        let pace = self.settings.audit.pace;
         let owed = self.pause_owed.take() + self.step_began.get().elapsed() * (100 - pace) / pace;
         if owed < SHORTEST_PAUSE {
             self.pause_owed.set(owed);
@@ -162,6 +173,6 @@ impl Job {
         let reason = reason.to_string();
         // The words of a failed link are meant for a client of the proxy.
         let reason = reason.split_once("the command was not run: ").map_or(&*reason, |(_, cause)| cause).to_owned();
-        Error::Unusable { upstream: self.store.settings.upstream.to_string(), reason }
+        Error::Unusable { upstream: self.settings.upstream.to_string(), reason }
     }
 }

@@ -93,7 +93,7 @@ impl Database<'_> {
     /// Frees the chunks that no key holds, waiting out their grace, so that it takes no running morsel.
     /// `patience` is how much longer to wait for leases to lapse, if nothing else keeps the ledger.
     pub async fn settle(&self, patience: Duration) -> Result<Left> {
-        let grace = self.job.store.settings.storage.grace;
+        let grace = self.job.settings.storage.grace;
         let mut first_walk_ended = None;
         self.job.note("freeing chunks");
         loop {

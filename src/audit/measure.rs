@@ -9,7 +9,6 @@ use super::Result;
 use super::database::{Database, natural, of_its_type};
 use super::report::Kind;
 use crate::resp::frame;
-use crate::settings::Settings;
 
 /// Redis estimates a collection from this many elements. One that has more takes more than `SURELY_SMALL`.
 const FIRST_SAMPLES: u64 = 128;
@@ -43,7 +42,7 @@ pub(super) struct Gauge {
 
 impl Gauge {
     pub async fn new(database: &Database<'_>, smallest_big_string: usize) -> Self {
-        let Settings { audit, .. } = &database.job.store.settings;
+        let audit = &database.job.settings.audit;
         let absent = database.job.store.namespace.absent();
         let probe = database.link().call(&[b"MEMORY", b"USAGE", absent.as_bytes()]).await;
         // Packed elements take two bytes or more, and Redis's estimate may be low.

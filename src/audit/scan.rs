@@ -1,5 +1,7 @@
 //! `morsel scan`: finds the big keys.
 
+use bytes::Bytes;
+
 use super::database::{Database, checked, natural};
 use super::measure::{Gauge, Measured};
 use super::report::{BigKey, ChunkedValue, Facts, Tally};
@@ -12,7 +14,7 @@ pub async fn run(job: &Job, tally: &mut Tally) -> Result<()> {
     let lazy_expiry = expires_lazily(job).await;
     let mut denied = 0;
     for database in databases {
-        let mut gauge = Gauge::new(&database, job.store.settings.smallest_big_string()).await;
+        let mut gauge = Gauge::new(&database, job.settings.smallest_big_string()).await;
         if !gauge.has_memory_usage {
             tally.note("MEMORY USAGE is closed here, so collections are judged by their elements alone.");
         }
@@ -37,13 +39,21 @@ pub async fn run(job: &Job, tally: &mut Tally) -> Result<()> {
     Ok(())
 }
 
+/// The big ones among a few keys of one database.
+pub async fn look_at(job: &Job, db: u32, keys: Vec<Bytes>) -> Result<Vec<BigKey>> {
+    let database = Database::shared(job, db);
+    let measured = Gauge::new(&database, job.settings.smallest_big_string()).await.measure(&database, keys).await?;
+    let has_collection = measured.iter().any(|it| it.elements().is_some());
+    big_among(&database, measured, has_collection && expires_lazily(job).await).await
+}
+
 /// Where CONFIG is closed, this assumes Redis's default.
 pub(super) async fn expires_lazily(job: &Job) -> bool {
     job.config("lazyfree-lazy-expire").await.is_some_and(|value| value == "yes")
 }
 
 pub(super) async fn big_among(database: &Database<'_>, keys: Vec<Measured>, lazy_expiry: bool) -> Result<Vec<BigKey>> {
-    let settings = &database.job.store.settings;
+    let settings = &database.job.settings;
     let mut big = Vec::new();
     for it in keys {
         let Some(detail) = &it.detail else { continue };

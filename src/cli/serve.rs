@@ -73,7 +73,10 @@ impl Serve {
             if let Some(listener) = admin_listener {
                 spawn_local(admin::serve(proxy.clone(), listener));
             }
-            proxy::serve(proxy, listener, shutdown).await;
+            tokio::select! {
+                () = proxy::serve(proxy.clone(), listener, shutdown) => {}
+                () = proxy.watch.run() => {}
+            }
             Ok(ExitCode::SUCCESS)
         });
         // Dropping the runtime would wait for any name look-up that is stuck.

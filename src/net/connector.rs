@@ -1,5 +1,6 @@
 //! Outgoing connections.
 
+use std::cell::Cell;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -14,12 +15,14 @@ pub struct Connector {
     address: Address,
     tls: Option<tls::Client>,
     timeout: Duration,
+    /// Its users count the connections that failed them.
+    pub failures: Cell<u64>,
 }
 
 impl Connector {
     /// `timeout` covers the name look-up, the connection and the handshake together. `tls` applies to TCP only.
     pub fn new(address: Address, tls: Option<tls::Client>, timeout: Duration) -> Self {
-        Self { address, tls, timeout }
+        Self { address, tls, timeout, failures: Cell::default() }
     }
 
     /// Takes the certificates of `newer`, for this and its clones. Open connections stay as they are.

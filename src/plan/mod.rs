@@ -1,7 +1,9 @@
 //! Decides what to do with one request, from its command and arguments alone. No I/O and no clock.
 
+mod limits;
 mod rdb;
 
+pub use self::limits::{added_to, enforces_limit, limited, too_large};
 use crate::command::{Args, Command, Keys, Treatment};
 use crate::format::{self, MANIFEST_LEN, Namespace};
 
@@ -42,6 +44,15 @@ pub enum Refusal {
     Keys,
     #[error("ERR morsel: replicas and backups must connect to Redis itself")]
     Replication,
+    #[error(
+        "ERR morsel: this write would make a value of {length} bytes, and the key's rule has max_value_size = {limit}"
+    )]
+    TooLarge { length: usize, limit: usize },
+    #[error(
+        "ERR morsel: the key's rule has max_elements, so one command takes at most {} arguments",
+        limits::MOST_LIMITED_ARGUMENTS
+    )]
+    TooManyToCount,
 }
 
 #[inline]

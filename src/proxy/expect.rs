@@ -7,6 +7,7 @@ use crate::format::Manifest;
 use crate::resp::Protocol;
 use crate::store::{Download, Epoch, Sha, Upload, Written};
 use crate::upstream::Login;
+use crate::watch::Sample;
 
 #[derive(Default)]
 pub(super) struct Expect {
@@ -25,6 +26,8 @@ pub(super) struct Expect {
     pub written: Vec<Written>,
     /// The values that its keys held when last seen.
     pub likely: Vec<Download>,
+    /// Its sampled commands, the last first, each with the number of replies that follow its own.
+    pub samples: Vec<(usize, Box<Sample>)>,
 }
 
 #[derive(Default)]

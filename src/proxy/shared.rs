@@ -13,10 +13,12 @@ use crate::net::Connector;
 use crate::settings::Settings;
 use crate::store::Store;
 use crate::upstream::{Gate, Pool};
+use crate::watch::Watch;
 
 pub struct Proxy {
     pub store: Rc<Store>,
     pub clients: Clients,
+    pub watch: Watch,
     pub(super) gate: Gate,
     pub(super) commands: Lookup,
     /// Those that not every server has, and this one does.
@@ -27,8 +29,10 @@ pub struct Proxy {
 impl Proxy {
     pub fn new(settings: Settings, connector: Connector) -> Rc<Self> {
         let connector = Rc::new(connector);
+        let store = Store::new(settings, Pool::new(connector.clone()));
         Rc::new(Self {
-            store: Store::new(settings, Pool::new(connector.clone())),
+            watch: Watch::new(store.clone()),
+            store,
             clients: Clients::default(),
             gate: Gate::new(connector),
             commands: Lookup::default(),

@@ -18,6 +18,12 @@ pub struct Audit {
     /// A key of any type with more bytes is big.
     #[serde(deserialize_with = "values::size")]
     pub big_bytes: usize,
+    /// A key with more commands a second through one morsel is hot.
+    #[serde(deserialize_with = "values::count")]
+    pub hot_commands: usize,
+    /// So is one with more bytes a second.
+    #[serde(deserialize_with = "values::size")]
+    pub hot_bytes: usize,
     /// The share of the time, in percent, for which a subcommand keeps Redis busy.
     #[serde(deserialize_with = "percent")]
     pub pace: u32,
@@ -28,7 +34,15 @@ pub struct Audit {
 
 impl Default for Audit {
     fn default() -> Self {
-        Self { big_string: None, big_elements: 5000, big_bytes: MIB, pace: 25, scan_interval: None }
+        Self {
+            big_string: None,
+            big_elements: 5000,
+            big_bytes: MIB,
+            hot_commands: 1000,
+            hot_bytes: 10 * MIB,
+            pace: 25,
+            scan_interval: None,
+        }
     }
 }
 

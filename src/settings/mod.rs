@@ -80,6 +80,11 @@ impl Settings {
         }
     }
 
+    /// Whether any rule refuses writes.
+    pub fn has_limits(&self) -> bool {
+        self.rules.iter().any(|rule| rule.max_elements.is_some() || rule.max_value_size.is_some())
+    }
+
     /// The first rule that matches.
     pub fn rule_for(&self, key: &[u8]) -> Option<&Rule> {
         self.rules.iter().find(|rule| glob::matches(rule.pattern.as_bytes(), key))

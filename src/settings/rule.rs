@@ -14,13 +14,25 @@ pub struct Rule {
     #[serde(default = "chunk_by_default")]
     pub chunk: bool,
     /// Replaces `storage.chunk_size`.
-    #[serde(default, deserialize_with = "own_chunk_size")]
+    #[serde(default, deserialize_with = "some_string_size")]
     pub chunk_size: Option<usize>,
+    /// Writes that would take a collection past this many elements are refused.
+    #[serde(default, deserialize_with = "some_count")]
+    pub max_elements: Option<usize>,
+    /// So are those that would make a string, or an element, longer than this. A manifest is always shorter.
+    #[serde(default, deserialize_with = "some_string_size")]
+    pub max_value_size: Option<usize>,
 }
 
 impl Default for Rule {
     fn default() -> Self {
-        Self { pattern: "*".to_owned(), chunk: chunk_by_default(), chunk_size: None }
+        Self {
+            pattern: "*".to_owned(),
+            chunk: chunk_by_default(),
+            chunk_size: None,
+            max_elements: None,
+            max_value_size: None,
+        }
     }
 }
 
@@ -40,6 +52,10 @@ fn chunk_by_default() -> bool {
     true
 }
 
-fn own_chunk_size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+fn some_count<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+    values::count(input).map(Some)
+}
+
+fn some_string_size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
     values::chunk_size(input).map(Some)
 }

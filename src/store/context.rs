@@ -7,7 +7,7 @@ use bytes::BufMut;
 use super::{Fitness, Health, SMALLEST_CHUNK_SIZE};
 use crate::format::{self, Namespace};
 use crate::resp::Wire;
-use crate::settings::{Mode, Settings};
+use crate::settings::{Mode, Rule, Settings};
 
 pub(super) struct Context {
     pub smallest: usize,
@@ -19,14 +19,13 @@ pub(super) struct Context {
 
 impl Context {
     pub fn new(settings: &Settings, namespace: &Namespace) -> Self {
-        let storage = &settings.storage;
-        let size = |wanted: bool, size: usize| (wanted && storage.mode == Mode::Chunk).then_some(size);
-        let rules = settings.rules.iter();
-        let rules: Vec<_> = rules
-            .map(|rule| (lua_pattern(&rule.pattern), size(rule.chunk, rule.chunk_size.unwrap_or(storage.chunk_size))))
-            .chain([(Vec::new(), size(true, storage.chunk_size))])
-            .collect();
-        let smallest = rules.iter().filter_map(|(_, size)| *size).min().unwrap_or(u32::MAX as usize);
+        let (storage, any_other) = (&settings.storage, Rule::default());
+        let size = |rule: &Rule| {
+            (rule.chunk && storage.mode == Mode::Chunk).then_some(rule.chunk_size.unwrap_or(storage.chunk_size))
+        };
+        let rules: Vec<_> = settings.rules.iter().map(|rule| (lua_pattern(&rule.pattern), rule)).collect();
+        let rules = [rules, vec![(Vec::new(), &any_other)]].concat();
+        let smallest = rules.iter().filter_map(|(_, rule)| size(rule)).min().unwrap_or(u32::MAX as usize);
         let mut head = Vec::new();
         head.put_u32(smallest as u32);
         for name in [namespace.reserved(), namespace.base().as_bytes()] {
@@ -36,7 +35,7 @@ impl Context {
         head.put_slice(namespace.stamp());
         head.put_u8(settings.server.allow_keys.into());
         let max_length = settings.limits.max_value_size as f64;
-        Self { smallest, head, max_length, rules: pack_rules(&rules), no_rules: pack_rules(&[(Vec::new(), None)]) }
+        Self { smallest, head, max_length, rules: pack_rules(&rules, size), no_rules: pack_rules(&rules, |_| None) }
     }
 
     pub fn write(&self, wire: &mut Wire, db: u32, health: Health) {
@@ -52,11 +51,13 @@ impl Context {
     }
 }
 
-fn pack_rules(rules: &[(Vec<u8>, Option<usize>)]) -> Vec<u8> {
+fn pack_rules(rules: &[(Vec<u8>, &Rule)], chunk_size: impl Fn(&Rule) -> Option<usize>) -> Vec<u8> {
     let mut packed = Vec::new();
-    for (pattern, size) in rules {
-        packed.put_f64(size.map_or(f64::INFINITY, |size| size as f64));
-        packed.put_u32(format::stride_for(size.unwrap_or(SMALLEST_CHUNK_SIZE)) as u32);
+    for (pattern, rule) in rules {
+        for limit in [chunk_size(rule), rule.max_elements, rule.max_value_size] {
+            packed.put_f64(limit.map_or(f64::INFINITY, |limit| limit as f64));
+        }
+        packed.put_u32(format::stride_for(chunk_size(rule).unwrap_or(SMALLEST_CHUNK_SIZE)) as u32);
         packed.put_u16(pattern.len() as u16);
         packed.put_slice(pattern);
     }

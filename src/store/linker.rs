@@ -19,6 +19,7 @@ const LIBRARY: &[&str] = &[
     include_str!("lua/keys.lua"),
     include_str!("lua/leases.lua"),
     include_str!("lua/ledger.lua"),
+    include_str!("lua/limits.lua"),
     include_str!("lua/listing.lua"),
     include_str!("lua/manifest.lua"),
     include_str!("lua/ranges.lua"),

@@ -36,6 +36,9 @@ pub(super) async fn run(state: Rc<RefCell<State>>, connector: Rc<Connector>, han
         Err(failure) => failure,
     };
     let state = &mut *state.borrow_mut();
+    if !state.awaited.is_empty() && !matches!(failure, Failure::Refused(_)) {
+        connector.failures.update(|count| count + 1);
+    }
     state.answer_all(&failure);
     state.failure = Some(failure);
 }

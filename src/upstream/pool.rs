@@ -29,6 +29,11 @@ impl Pool {
         Self { connector, lanes: RefCell::default() }
     }
 
+    /// Links that could not be opened, or were lost, while requests waited on them.
+    pub fn failures(&self) -> u64 {
+        self.connector.failures.get()
+    }
+
     pub fn lanes(&self, identity: &Identity) -> Rc<Lanes> {
         if let Some(lanes) = self.lanes.borrow().get(identity) {
             return lanes.clone();

@@ -7,7 +7,7 @@ use crate::resp::frame;
 use crate::text::Key;
 
 pub(super) async fn own_rights(job: &Job) -> Finding {
-    let settings = &job.store.settings;
+    let settings = &job.settings;
     let user = Key::from(settings.upstream.url.user.as_deref().unwrap_or("default").as_bytes());
     let lacking = match job.missing_rights().await {
         Ok(lacking) => lacking.join(" "),
@@ -40,7 +40,7 @@ pub(super) async fn tenants(job: &Job) -> Finding {
         return Finding::fine(CHECK, "no two users with different keys share morsel's prefix");
     }
     let names: Vec<String> = sharing.iter().map(|user| Key::from(user.name).to_string()).collect();
-    let prefix = &job.store.settings.storage.prefix;
+    let prefix = &job.settings.storage.prefix;
     Finding::warning(
         CHECK,
         format!("{} have different keys, but can read each other's chunks under {prefix}", names.join(", ")),

@@ -111,7 +111,7 @@ impl Census {
             self.overdue = [self.overdue[0] + overdue, self.overdue[1] + overdue_bytes];
             Ok(())
         };
-        database.walk_ledger("count_orphans", database.job.store.settings.storage.grace + SLACK, add).await
+        database.walk_ledger("count_orphans", database.job.settings.storage.grace + SLACK, add).await
     }
 
     fn findings(&self) -> Vec<Finding> {

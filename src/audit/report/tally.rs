@@ -22,7 +22,7 @@ pub struct Tally {
 impl Tally {
     /// Lists at most `most_listed` big keys, and as many chunked values. The totals count all.
     pub fn new(job: &Job, most_listed: usize) -> Self {
-        let settings = &job.store.settings;
+        let settings = &job.settings;
         let report = Report {
             upstream: settings.upstream.to_string(),
             pattern: job.scope.pattern.clone(),

@@ -19,6 +19,7 @@ const SCRIPT_LOST: &str = "TRYAGAIN morsel: Redis's scripts were flushed just no
 impl Replies<'_> {
     pub(super) async fn unwrap_handled(&mut self, expect: Expect, call: Box<Call>, first: Piece) -> Result<(), Closed> {
         let (session, store) = (self.session, &self.session.proxy.store);
+        let metrics = &session.proxy.watch.metrics;
         let envelope = match call.wrapped_with {
             Some(chunks) => self.unwrap_transaction(chunks, first).await?,
             None => self.whole(first).await?,
@@ -26,6 +27,8 @@ impl Replies<'_> {
         let reply = match envelope.strip_prefix(b"*2\r\n").and_then(frame::header) {
             Some((garbage, reply)) => {
                 store.note_garbage(session.db(), garbage);
+                // Such a handler retires a value only by thawing it.
+                metrics.thaws.add((garbage > 0 && matches!(call.command.treatment, Treatment::InPlace(_))).into());
                 envelope.slice_ref(reply)
             }
             None => envelope,
@@ -34,6 +37,7 @@ impl Replies<'_> {
             store.chores.note_write();
         }
         if frame::is_error(&reply) {
+            metrics.count_error(&reply);
             if !self.is_lost_script(&reply, call.awaited) {
                 self.emit(in_native_words(session, reply, &call.args).await);
             }
@@ -41,6 +45,7 @@ impl Replies<'_> {
         }
         for (owner, manifest) in &call.stored {
             store.hints.remember(session.db(), owner, *manifest);
+            metrics.chunked_writes.add(manifest.length);
         }
         let is_leasing = matches!(call.command.treatment, Treatment::Put | Treatment::Aware("on_getdel"));
         let taken =
@@ -101,6 +106,16 @@ impl Replies<'_> {
 
 /// Lua has no 64-bit integers, and in RESP2 no maps or doubles.
 fn reshape(treatment: Treatment, reply: Bytes, protocol: Protocol) -> Bytes {
+    // See `exact_reply` in limits.lua.
+    match (treatment, &reply[..]) {
+        (Treatment::Native, [b'+', b',', score @ .., b'\r', b'\n']) if protocol == Protocol::Resp2 => {
+            let mut wire = Wire::default();
+            wire.bulk(score);
+            return wire.into_bytes();
+        }
+        (Treatment::Native, [b'+', b':' | b',', ..]) => return reply.slice(1..),
+        _ => {}
+    }
     let (Treatment::Whole(handler) | Treatment::InPlace(handler), Some(b'*')) = (treatment, reply.first()) else {
         return reply;
     };

@@ -11,6 +11,7 @@ mod runs;
 mod scripts;
 mod values;
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::task::Poll;
 
@@ -25,6 +26,7 @@ use crate::format::{Id, MAGIC};
 use crate::resp::{Wire, frame};
 use crate::store::Download;
 use crate::upstream::{Failure, Piece};
+use crate::watch;
 
 struct Replies<'a> {
     session: &'a Session,
@@ -35,11 +37,19 @@ struct Replies<'a> {
     /// Of the reply in hand.
     muted: bool,
     likely: Vec<Download>,
+    /// Its bytes so far, unless it is an error.
+    emitted: Cell<usize>,
 }
 
 pub(super) async fn run(session: &Session) -> Closed {
-    let mut replies =
-        Replies { session, queued: Vec::new(), rescued: HashMap::default(), muted: false, likely: Vec::new() };
+    let mut replies = Replies {
+        session,
+        queued: Vec::new(),
+        rescued: HashMap::default(),
+        muted: false,
+        likely: Vec::new(),
+        emitted: Cell::new(0),
+    };
     loop {
         let outcome = match poll_fn(|cx| replies.forward_run(cx)).await {
             Ok(piece) => Box::pin(replies.answer_next(piece)).await,
@@ -62,7 +72,9 @@ impl Replies<'_> {
             if matches!(expects.front(), Some(Expect { reading: Reading::Local(_), .. })) {
                 return Poll::Ready(Ok(None));
             }
-            if let Some(Expect { reading: Reading::Run { left, gives_values }, written, .. }) = expects.front_mut() {
+            if let Some(Expect { reading: Reading::Run { left, gives_values }, request, written, samples, .. }) =
+                expects.front_mut()
+            {
                 let is_plain = |bytes: &[u8]| {
                     !(*gives_values && frame::contains(bytes, MAGIC)
                         || has_pushes && pushes::is_unsolicited(session, bytes))
@@ -72,6 +84,9 @@ impl Replies<'_> {
                     runs::take_apart(session, &mut expects);
                     continue;
                 };
+                if !samples.is_empty() || watch::may_hold_large_reply(bytes.len(), count) {
+                    runs::observe(session, request, samples, *left, &bytes);
+                }
                 output.end().share(bytes);
                 *left -= count;
                 session.in_runs.update(|more| more + usize::from(*left == 0) - count);
@@ -88,6 +103,10 @@ impl Replies<'_> {
                 && !(has_pushes && pushes::is_unsolicited(session, &piece.bytes))
                 && expects.front().is_some_and(|expect| passes(expect, &piece.bytes));
             let Some(mut expect) = expects.pop_front_if(|_| is_simple) else { return Poll::Ready(Ok(Some(piece))) };
+            if !expect.queued {
+                let (sample, reply) = (expect.samples.pop().map(|(_, sample)| sample), &piece.bytes);
+                session.proxy.watch.reply(sample, &expect.request, reply, reply.len(), || session.db());
+            }
             output.end().share(piece.bytes);
             if expect.queued {
                 self.queued.push(expect);
@@ -110,8 +129,14 @@ impl Replies<'_> {
         };
         session.answering.set(true);
         self.muted = expect.muted;
+        self.emitted.set(0);
         match (first, &mut expect.reading) {
-            (Some(piece), _) => self.answer(expect, piece).await?,
+            (Some(piece), _) => {
+                let (request, head) = (expect.request.clone(), piece.bytes.clone());
+                let sample = expect.samples.pop_if(|_| head != frame::QUEUED).map(|(_, sample)| sample);
+                self.answer(expect, piece).await?;
+                session.proxy.watch.reply(sample, &request, &head, self.emitted.take(), || session.db());
+            }
             (None, Reading::Local(reply)) => self.emit(std::mem::take(reply)),
             (None, _) => {}
         }
@@ -206,6 +231,7 @@ impl Replies<'_> {
 
     fn emit(&self, bytes: Bytes) {
         if !self.muted {
+            self.emitted.update(|size| if size == 0 && frame::is_error(&bytes) { 0 } else { size + bytes.len() });
             self.session.output.borrow_mut().end().share(bytes);
         }
     }

@@ -2,18 +2,21 @@
 
 use std::collections::VecDeque;
 
+use bytes::Bytes;
+
 use crate::command::Effect;
 use crate::plan;
 use crate::proxy::expect::{Expect, Reading};
 use crate::proxy::session::Session;
 use crate::resp::frame;
+use crate::watch::{self, Sample};
 
 /// Replaces the run at the front with an expectation for each of its unanswered commands.
 pub(super) fn take_apart(session: &Session, expects: &mut VecDeque<Expect>) {
     let Some(mut run) = expects.pop_front() else { return };
     let requests: Vec<&[u8]> = frame::sequence(&run.request).collect();
     session.in_runs.update(|more| more + 1 - run.replies());
-    for request in requests.into_iter().rev().take(run.replies()) {
+    for (after, request) in requests.into_iter().rev().take(run.replies()).enumerate() {
         let request = run.request.slice_ref(request);
         let args = frame::arguments(&request);
         let command = session.proxy.commands.find(&args[0]);
@@ -25,7 +28,28 @@ pub(super) fn take_apart(session: &Session, expects: &mut VecDeque<Expect>) {
             repeats: run.repeats,
             epoch: run.epoch.clone(),
             written: std::mem::take(&mut run.written),
+            samples: run.samples.extract_if(.., |(place, _)| *place == after).collect(),
             ..Expect::default()
         });
+    }
+}
+
+/// Tells the watch of some `replies` to a run, of which `left` were unanswered.
+#[cold]
+pub(super) fn observe(
+    session: &Session,
+    run: &Bytes,
+    samples: &mut Vec<(usize, Box<Sample>)>,
+    left: usize,
+    replies: &[u8],
+) {
+    let mut requests = Vec::new();
+    for (reply, after) in frame::sequence(replies).zip((0..left).rev()) {
+        let sample = samples.pop_if(|(place, _)| *place == after).map(|(_, sample)| sample);
+        if requests.is_empty() && watch::may_hold_large_reply(reply.len(), 1) {
+            requests.extend(frame::sequence(run));
+        }
+        let request = requests.iter().nth_back(after).map(|request| run.slice_ref(request)).unwrap_or_default();
+        session.proxy.watch.reply(sample, &request, reply, reply.len(), || session.db());
     }
 }

@@ -136,6 +136,8 @@ impl Replies<'_> {
             value.header(b'$', snapshot.range.len());
             match if streams { download.lease().await } else { download.read_all(&mut value).await } {
                 Ok(()) => {
+                    session.proxy.watch.metrics.chunked_reads.add(snapshot.range.len());
+                    self.emitted.update(|size| size + snapshot.range.len());
                     wire.append(value);
                     if streams {
                         leased.push((std::mem::take(&mut wire), download));
@@ -169,7 +171,9 @@ impl Replies<'_> {
             Miss::Refused(error) => return Err(Setback::Unreachable(error)),
             Miss::Chunk => {}
         }
-        match store.explain_loss(&lanes, key, snapshot.manifest).await.map_err(Setback::Unreachable)? {
+        let loss = store.explain_loss(&lanes, key, snapshot.manifest).await.map_err(Setback::Unreachable)?;
+        self.session.proxy.watch.count_loss(loss);
+        match loss {
             Loss::Replaced => Err(Setback::Replaced),
             Loss::Damaged => {
                 tracing::error!(id = %snapshot.manifest.id, "a value is damaged: a chunk is missing that Redis cannot have evicted");

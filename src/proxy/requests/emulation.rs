@@ -74,6 +74,11 @@ impl Requests<'_> {
     pub(super) async fn emulate(&mut self, request: Taken, mut handler: &'static str) {
         let rights = self.chunking_rights().await;
         if let Some(rule) = rights.missing {
+            if plan::enforces_limit(handler) {
+                let error =
+                    format!("NOPERM morsel: to write under this key's limits, this user needs the ACL rule {rule}");
+                return self.refuse(frame::error(error)).await;
+            }
             return self.pass_if_plain(request, &rule).await;
         }
         match handler {
@@ -184,6 +189,7 @@ impl Requests<'_> {
             {
                 return self.refuse(reply.slice_ref(error)).await;
             }
+            self.session.proxy.watch.metrics.thaws.add(1);
         }
         // An earlier command of the transaction may yet chunk them.
         if self.transaction.is_some() && !keys.is_empty() && self.chunking_rights().await.missing.is_none() {

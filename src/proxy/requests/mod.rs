@@ -29,6 +29,7 @@ use crate::plan::{self, Plan, Policy};
 use crate::resp::{ProtocolError, RequestLimits, RequestScanner, frame};
 use crate::store::{Download, Sha, Snapshot, Store, Written};
 use crate::upstream::Lane;
+use crate::watch::Sample;
 
 /// A client's requests wait while it has this many unanswered, or this many bytes not yet taken by Redis or by itself.
 const MOST_UNANSWERED: usize = 4096;
@@ -72,6 +73,8 @@ struct Requests<'a> {
     /// An unanswered read is of a key that is probably chunked. A write after it would keep it from running again.
     reads_chunks: bool,
     has_written: bool,
+    /// Of the request in hand, until it is sent.
+    sample: Option<Box<Sample>>,
 }
 
 pub(super) async fn run(session: &Session, is_local: bool) -> Closed {
@@ -89,6 +92,7 @@ pub(super) async fn run(session: &Session, is_local: bool) -> Closed {
         loaded: Vec::new(),
         reads_chunks: false,
         has_written: false,
+        sample: None,
     };
     let Err(closed) = requests.serve().await;
     closed
@@ -140,6 +144,19 @@ impl Requests<'_> {
             allow_keys: store.current().server.allow_keys,
             smallest_chunk_size: store.smallest_chunk_size(),
             chunk_size_for: |key: &[u8]| store.chunk_size_for(key),
+        }
+    }
+
+    #[inline]
+    fn observe(&mut self, command: &'static Command, args: &impl Args, size: usize) {
+        self.sample = self.session.proxy.watch.request(command, args, size, || self.db());
+    }
+
+    /// The usual plan, unless a rule limits the request.
+    fn plan_for(&self, command: &Command, args: &impl Args) -> Plan {
+        match plan::plan(command, args, &Self::policy(self.store)) {
+            refusal @ Plan::Refuse(_) => refusal,
+            usual => plan::limited(command, args, &self.store.current()).unwrap_or(usual),
         }
     }
 
@@ -237,7 +254,7 @@ impl Requests<'_> {
         if self.reads_chunks && command.effect != Effect::Reads {
             self.settle().await;
         }
-        let mut plan = plan::plan(command, &request.args, &Self::policy(self.store));
+        let mut plan = self.plan_for(command, &request.args);
         let for_listeners = matches!(command.treatment, Treatment::Subscription | Treatment::Reset | Treatment::Quit);
         if self.session.only_listens() && !for_listeners
             || matches!(plan, Plan::Split | Plan::Emulate(_) | Plan::Special) && !self.server_has(command).await

@@ -125,6 +125,11 @@ impl Requests<'_> {
     #[inline]
     pub(super) fn send(&mut self, mut expect: Expect, replies: usize, write: impl FnOnce(&mut Wire)) {
         expect.muted = self.muted;
+        if let Some(sample) =
+            self.sample.take_if(|_| !matches!(expect.reading, Reading::Dropped(_) | Reading::Run { .. }))
+        {
+            expect.samples.push((0, sample));
+        }
         if let Some(transaction) = &mut self.transaction {
             expect.queued = true;
             if let Some(held) = &mut transaction.held {
@@ -150,6 +155,7 @@ impl Requests<'_> {
     /// Answers with an error. As with Redis's own refusals, a transaction then runs none of its commands.
     pub(super) async fn refuse(&mut self, error: Bytes) {
         self.session.heed(&error);
+        self.session.proxy.watch.metrics.count_error(&error);
         if self.transaction.is_none() {
             return self.answer(error);
         }

@@ -11,6 +11,7 @@ use crate::proxy::input::Input;
 use crate::resp::{Request, Scanned, frame};
 use crate::store::Written;
 use crate::upstream::Lane;
+use crate::watch::Sample;
 
 /// Whole requests at the start of the input, which Redis is to get as they are.
 #[derive(Default)]
@@ -20,6 +21,8 @@ struct Run {
     gives_values: bool,
     writes: bool,
     written: Vec<Written>,
+    /// Each with the number of commands up to and with its own.
+    samples: Vec<(usize, Box<Sample>)>,
 }
 
 impl Requests<'_> {
@@ -38,6 +41,7 @@ impl Requests<'_> {
         let ordinary = limits.admitted && self.reply_mode == ReplyMode::On && !session.only_listens();
         let ordinary = ordinary && !self.after_caching && self.try_route(Lane::Small);
         self.muted = false;
+        let limited = Some(self.store.current()).filter(|settings| settings.has_limits());
         let (mut scanner, mut run) = (std::mem::take(&mut self.scanner), Run::default());
         let mut room = MOST_UNANSWERED.saturating_sub(session.unanswered());
         let stop = loop {
@@ -50,7 +54,10 @@ impl Requests<'_> {
                     self.send_run(&mut run, input);
                     input.take(length);
                     match self.taken(raw) {
-                        Some(request) => break Stop::Other(request),
+                        Some(request) => {
+                            self.observe(request.command, &request.args, length);
+                            break Stop::Other(request);
+                        }
                         None => continue,
                     }
                 }
@@ -64,6 +71,7 @@ impl Requests<'_> {
                 continue;
             }
             let command = session.proxy.commands.find(request.at(0));
+            self.observe(command, &request, length);
             let (plan, only_reads) = (plan::plan(command, &request, &policy), command.effect == Effect::Reads);
             let is_simple = match plan {
                 Plan::Forward => true,
@@ -72,9 +80,14 @@ impl Requests<'_> {
                 _ => false,
             };
             let is_simple = is_simple && ordinary && length < LARGE_REQUEST && (only_reads || !self.reads_chunks);
+            let is_simple =
+                is_simple && limited.as_ref().is_none_or(|it| plan::limited(command, &request, it).is_none());
             if is_simple && plan != Plan::Unlink && self.transaction.is_none() {
                 (run.length, run.count) = (run.length + length, run.count + 1);
                 run.gives_values |= plan == Plan::Join;
+                if let Some(sample) = self.sample.take() {
+                    run.samples.push((run.count, sample));
+                }
                 if !only_reads {
                     run.writes = true;
                     self.note_written(command, &request, &mut run.written);
@@ -100,7 +113,7 @@ impl Requests<'_> {
         if run.count == 0 {
             return;
         }
-        let Run { length, count, gives_values, writes, written } = std::mem::take(run);
+        let Run { length, count, gives_values, writes, written, samples } = std::mem::take(run);
         let request = input.take(length);
         self.has_written |= writes;
         self.session.in_runs.update(|more| more + count - 1);
@@ -110,6 +123,7 @@ impl Requests<'_> {
             repeatable: !writes,
             epoch: gives_values.then(|| self.store.epochs.current()),
             written,
+            samples: samples.into_iter().rev().map(|(place, sample)| (count - place, sample)).collect(),
             ..Expect::default()
         };
         self.send(expect, count, |wire| wire.share(request));

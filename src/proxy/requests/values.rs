@@ -184,12 +184,14 @@ impl Requests<'_> {
     }
 
     async fn finish_large(&mut self, call: Call, refusal: Option<Bytes>) -> Result<(), Closed> {
+        let lengths = call.args.iter().map(Bytes::len).chain(call.stored.iter().map(|(_, manifest)| manifest.length));
+        self.observe(call.command, &call.args, lengths.sum());
         if call.stored.is_empty() {
             let mut wire = Wire::default();
             wire.shared_command(&call.args);
             return self.dispatch(Taken { command: call.command, raw: wire.into_bytes(), args: call.args }).await;
         }
-        if let Plan::Refuse(refusal) = plan::plan(call.command, &call.args, &Self::policy(self.store)) {
+        if let Plan::Refuse(refusal) = self.plan_for(call.command, &call.args) {
             self.refuse(frame::error(refusal)).await;
         } else if let Some(refusal) = refusal {
             let native = rights::verdict(&self.session.lanes(), &call.args).await;
@@ -224,9 +226,11 @@ impl Requests<'_> {
 
     /// The owner of the call's last value, once there is room for it; or `None`, if the request is to be refused.
     async fn owner_to_stage(&self, call: &Call, missing: Option<&str>, refusal: &mut Option<Bytes>) -> Option<Bytes> {
-        *refusal = missing.map(rights::lacks);
+        let (owner, manifest) = call.stored.last()?;
+        let too_large = plan::too_large(&self.store.current(), owner, manifest.length).map(frame::error);
+        *refusal = refusal.take().or(missing.map(rights::lacks)).or(too_large);
         self.store.wait_for_room().await;
-        call.stored.last().map(|(owner, _)| owner.clone()).filter(|_| refusal.is_none())
+        refusal.is_none().then(|| owner.clone())
     }
 
     /// Reads the argument that is arriving at `span`, and stages it if it has a `target`.

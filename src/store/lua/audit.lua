@@ -131,3 +131,28 @@ function examine_value(manifest, key, from)
   end
   return { to - from, lacking, evictable(key) and 1 or 0, record and 1 or 0, record and record.readers or 0 }
 end
+
+-- Takes or renews the lease on the scheduled scan. Returns 1 if this morsel has it.
+---@type fun(name: string, term: string): integer
+function claim_scan(name, term)
+  if (call('get', base .. 'scan') or name) ~= name then
+    return 0
+  end
+  begin_writing()
+  call('set', base .. 'scan', name, 'PX', term)
+  return 1
+end
+
+-- The arguments are databases. Returns their chunks, their garbage, and by how many milliseconds the janitor is late.
+---@type fun(): number[]
+function ledger_gauges()
+  local chunks, retired, late = 0, 0, 0
+  for _, database in ipairs(ARGV) do
+    call('select', database)
+    local totals = call('hmget', base .. 'totals', 'chunks', 'garbage')
+    local due = tonumber(call('zrange', base .. 'due', 0, 0, 'WITHSCORES')[2]) or now()
+    chunks, retired = chunks + (tonumber(totals[1]) or 0), retired + (tonumber(totals[2]) or 0)
+    late = math.max(late, now() - due)
+  end
+  return { math.max(chunks, 0), math.max(retired, 0), late }
+end

@@ -59,14 +59,14 @@ function check_access()
   call('exists', base .. 'absent')
 end
 
--- The size above which a value of this key is split, and the length of its chunks.
----@type fun(key: string): number, integer
+-- The size above which a value of this key is split, the length of its chunks, its `max_elements` and `max_value_size`.
+---@type fun(key: string): number, integer, number, number
 function rule_for(key)
   local at = rules_at
   while true do
-    local limit, stride, pattern, next_at = struct.unpack('>dI4Hc0', context, at)
+    local limit, elements, longest, stride, pattern, next_at = struct.unpack('>dddI4Hc0', context, at)
     if key:find(pattern) then
-      return limit, stride
+      return limit, stride, elements, longest
     end
     at = next_at
   end

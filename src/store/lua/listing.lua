@@ -24,8 +24,9 @@ function own_keys()
   for digit = 0, 15 do
     fixed[#fixed + 1] = base .. string.format('s:1:%x', digit)
   end
-  local ledger = call('exists', unpack(fixed)) + 2 * call('zcard', base .. 'due')
-  return ledger + math.max(tonumber(totals[1]) or 0, 0), math.max(tonumber(totals[2]) or 0, 0)
+  local scanning = call('exists', base .. 'scan')
+  local ledger = scanning + call('exists', unpack(fixed)) + 2 * call('zcard', base .. 'due')
+  return ledger + math.max(tonumber(totals[1]) or 0, 0), scanning + math.max(tonumber(totals[2]) or 0, 0)
 end
 
 -- `own_keys` of each database named in the arguments.

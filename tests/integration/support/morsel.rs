@@ -7,6 +7,9 @@ use tempfile::NamedTempFile;
 
 use super::{Client, Port, Process, Redis, eventually};
 
+/// Many tests make big collections on purpose.
+const BIG_KEY_WARNING: &str = "big key: ";
+
 pub struct MorselBuilder {
     command: Command,
     config: Option<NamedTempFile>,
@@ -82,7 +85,7 @@ impl Morsel {
     pub fn to(upstream_url: &str) -> MorselBuilder {
         let mut command = Self::command();
         command.args(["serve", "--upstream", upstream_url]);
-        MorselBuilder { command, config: None, tolerated: Vec::new() }
+        MorselBuilder { command, config: None, tolerated: vec![BIG_KEY_WARNING.to_owned()] }
     }
 
     pub fn before(redis: &Redis) -> MorselBuilder {

@@ -1,12 +1,17 @@
 //! The subcommands other than `serve`, and what `serve` reports.
 
+mod admin;
 mod convert;
 mod delete;
 mod doctor;
 mod inspect;
+mod limits;
+mod monitoring;
+mod outside;
 mod scan;
 mod usage;
 mod walkthrough;
+mod watched;
 
 use std::process::Command;
 

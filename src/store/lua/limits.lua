@@ -1,0 +1,101 @@
+-- The rules `max_elements` and `max_value_size`, where only Redis knows whether a write would pass them.
+
+-- How many of the arguments from `first` on, every `step`th, the collection lacks.
+---@type fun(a: Args, lookup: string, first: integer, step: integer): integer
+function count_absent(a, lookup, first, step)
+  local seen, absent = {}, 0
+  for at = first, #a, step do
+    local found = seen[a[at]] or call(lookup, a[2], a[at])
+    seen[a[at]], absent = true, absent + ((not found or found == 0) and 1 or 0)
+  end
+  return absent
+end
+
+-- Where the options of a command end, and which it has.
+---@type fun(a: Args, known: string): integer, table<string, true>
+function read_options(a, known)
+  local at, options = 3, {}
+  while a[at] and known:find(' ' .. a[at]:lower() .. ' ', 1, true) do
+    options[a[at]:lower()], at = true, at + 1
+  end
+  return at, options
+end
+
+-- An XADD that trims to within the limit, or trims anything by age, is how a full stream shrinks.
+---@type fun(a: Args, limit: number): boolean
+function trims_stream(a, limit)
+  local at = read_options(a, ' nomkstream keepref delref acked ')
+  local word, bound = a[at]:lower(), a[at + 1] or ''
+  bound = (bound == '~' or bound == '=') and a[at + 2] or bound
+  if word == 'minid' then
+    local older = try('xrange', a[2], '-', '(' .. bound .. (bound:find('-') and '' or '-0'), 'COUNT', 1)
+    return older[1] ~= nil
+  end
+  return word == 'maxlen' and (tonumber(bound) or 0) <= limit
+end
+
+-- How many elements the command would add to a collection that has `size`.
+---@type fun(a: Args, name: string, size: integer, limit: number): integer
+function count_added(a, name, size, limit)
+  if name == 'hsetex' then
+    local at = 3
+    while a[at] and a[at]:lower() ~= 'fields' do
+      at = at + 1
+    end
+    return count_absent(a, 'hexists', at + 2, 2)
+  elseif name:find('^h') then
+    return count_absent(a, 'hexists', 3, 2)
+  elseif name == 'sadd' then
+    return count_absent(a, 'sismember', 3, 1)
+  elseif name == 'smove' then
+    return try('sismember', a[2], a[4]) == 1 and 1 - call('sismember', a[3], a[4]) or 0
+  elseif name == 'zadd' or name == 'zincrby' or name == 'geoadd' then
+    local at, options = read_options(a, ' nx xx gt lt ch incr ')
+    local step = name == 'geoadd' and 3 or 2
+    return options.xx and 0 or count_absent(a, 'zscore', at + step - 1, step)
+  elseif name == 'lmove' or name == 'rpoplpush' then
+    return a[2] ~= a[3] and call('exists', a[2]) or 0
+  elseif name == 'xadd' then
+    return trims_stream(a, limit) and 0 or 1
+  elseif name == 'linsert' then
+    return call('lpos', a[2], a[4]) and 1 or 0
+  end
+  return size == 0 and name:find('x$') and 0 or #a - 2
+end
+
+-- Lua would round a 64-bit integer, and has no reply for a double. These go as a status, which the proxy unpacks.
+---@type fun(a: Args, name: string, reply: any): any
+function exact_reply(a, name, reply)
+  if name == 'hincrby' and type(reply) == 'number' then
+    return { ok = ':' .. call('hget', a[2], a[3]) }
+  end
+  return (name == 'zadd' or name == 'zincrby') and type(reply) == 'string' and { ok = ',' .. reply } or reply
+end
+
+---@type fun(a: Args): any
+function add_within_limit(a)
+  local name = a[1]:lower()
+  local key = (name == 'smove' or name == 'lmove' or name == 'rpoplpush') and a[3] or a[2]
+  local sizes = { h = 'hlen', s = 'scard', z = 'zcard', g = 'zcard', l = 'llen', r = 'llen', x = 'xlen' }
+  local size, limit = try(sizes[name:sub(1, 1)], key), select(3, rule_for(key))
+  if failure(size) and not size.err:find('^WRONGTYPE') then
+    return size
+  elseif not failure(size) and size + #a - 2 > limit then
+    local added = count_added(a, name, size, limit)
+    if added > 0 and size + added > limit then
+      local words = 'ERR morsel: this write would make %d elements, and the key\'s rule has max_elements = %d'
+      return { err = words:format(size + added, limit) }
+    end
+  end
+  return exact_reply(a, name, run(a))
+end
+
+---@type fun(a: Args): any
+function append_within_limit(a)
+  local length, limit = on_strlen({ 'strlen', a[2] }), select(4, rule_for(a[2]))
+  if a[3] ~= '' and not failure(length) and length + #a[3] > limit then
+    local words = 'ERR morsel: this write would make a value of %d bytes, and the key\'s rule has max_value_size = %d'
+    return { err = words:format(length + #a[3], limit) }
+  end
+  return on_append(a)
+end
