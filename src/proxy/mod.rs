@@ -5,6 +5,7 @@
 
 mod client;
 mod expect;
+mod heap;
 mod input;
 mod output;
 mod replies;
@@ -30,6 +31,7 @@ const ACCEPT_AGAIN: Duration = Duration::from_millis(20);
 
 /// Serves until `shutdown`, then lets what is in flight finish. It must run in a `LocalSet`.
 pub async fn serve(proxy: Rc<Proxy>, listener: Listener, shutdown: impl Future<Output = ()>) {
+    heap::keep_buffers();
     let settings = proxy.store.current();
     tracing::info!(address = %listener.local_address(), upstream = %settings.upstream, mode = %settings.storage.mode, "listening");
     let mut upkeep = pin!(async { tokio::join!(janitor::run(&proxy.store), tidy(&proxy)) });
@@ -72,14 +74,6 @@ async fn tidy(proxy: &Proxy) {
         proxy.store.pool.trim();
         proxy.gate.trim();
         proxy.rights.forget();
-        #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        malloc_trim(0);
+        heap::trim();
     }
-}
-
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[allow(unsafe_code, reason = "without it, glibc kept all of a burst's 82 MiB for as long as morsel ran")]
-unsafe extern "C" {
-    /// Gives free pages in the middle of the heap back to the system.
-    safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
 }

@@ -11,7 +11,9 @@ use crate::resp::{Wire, frame};
 use crate::upstream::{Lane, Lanes, Link, Replies};
 
 /// How far a download asks ahead of what has been taken from it.
-const WINDOW: usize = 1 << 20;
+const WINDOW: usize = (1 << 20) + (64 << 10);
+/// The same for a value that is larger, and so streams for long enough to delay others.
+const STREAM_WINDOW: usize = 512 * 1024;
 const MOST_CHUNKS_AHEAD: usize = 2000;
 
 /// Bytes of a value as it was when its manifest was read. Chunks never change, so they can be fetched later.
@@ -80,7 +82,8 @@ impl Download {
 
     /// Asks for as much as the window allows, without waiting.
     pub fn ask_ahead(&mut self) {
-        let window = WINDOW.div_ceil(self.snapshot.manifest.stride).min(MOST_CHUNKS_AHEAD);
+        let window = if self.snapshot.range.len() <= WINDOW { WINDOW } else { STREAM_WINDOW };
+        let window = window.div_ceil(self.snapshot.manifest.stride).min(MOST_CHUNKS_AHEAD);
         let wanted = self.asked.end..self.snapshot.chunks().end.min(self.asked.start + window);
         if wanted.is_empty() || self.asked.len() > window / 2 {
             return;

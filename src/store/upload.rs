@@ -10,11 +10,13 @@ use crate::format::{Id, Manifest, Namespace};
 use crate::resp::{Wire, frame};
 use crate::upstream::{Lane, Lanes, Link, Replies};
 
-/// About how much goes to Redis with one update of the ledger.
-const WINDOW: usize = 512 * 1024;
+/// About how much goes to Redis at once. More would keep small commands waiting for the thread, or for a core.
+const WINDOW: usize = 128 * 1024;
 const MOST_CHUNKS_A_WINDOW: usize = 500;
-/// So that Redis has the next window while it answers one.
-const WINDOWS_IN_FLIGHT: usize = 3;
+/// Enough to keep a Redis busy that is a millisecond away.
+const WINDOWS_IN_FLIGHT: usize = 6;
+/// Chunks are entered in the ledger at least this many at a time.
+const CHUNKS_AN_ENTRY: usize = 32;
 
 /// Dropping an upload that was not committed frees its chunks.
 pub struct Upload {
@@ -24,6 +26,8 @@ pub struct Upload {
     store: Rc<Store>,
     link: Rc<Link>,
     sent: usize,
+    /// How many chunks the ledger knows of.
+    entered: usize,
     replies: Replies,
     /// The number of replies that each unanswered window has.
     in_flight: VecDeque<usize>,
@@ -48,6 +52,7 @@ impl Upload {
             owner,
             lanes,
             sent: 0,
+            entered: 0,
             replies: Replies::default(),
             in_flight: VecDeque::new(),
             failure: None,
@@ -70,16 +75,24 @@ impl Upload {
         }
         let (store, manifest) = (&self.store, &self.manifest);
         let end = self.sent.div_ceil(manifest.stride);
-        self.link.request_more(&self.replies, 1 + end - first, |wire| {
-            store.script(Entry::Function("stage")).write_head(wire, true, false, 7);
-            wire.number(0);
-            wire.bulk(manifest.id.to_string().as_bytes());
-            wire.bulk(&self.owner);
-            [first, end, self.sent].into_iter().for_each(|number| wire.number(number));
-            store.write_context(wire, self.lanes.identity.db);
+        let known = self.entered;
+        if end > known {
+            self.entered = end.max(known + CHUNKS_AN_ENTRY).min(manifest.chunks());
+        }
+        let replies = usize::from(end > known) + end - first;
+        self.link.request_more(&self.replies, replies, |wire| {
+            if end > known {
+                store.script(Entry::Function("stage")).write_head(wire, true, false, 7);
+                wire.number(0);
+                wire.bulk(manifest.id.to_string().as_bytes());
+                wire.bulk(&self.owner);
+                let bytes = manifest.length.min(self.entered * manifest.stride);
+                [known, self.entered, bytes].into_iter().for_each(|number| wire.number(number));
+                store.write_context(wire, self.lanes.identity.db);
+            }
             fill_chunks(wire, &store.namespace, manifest, first, window);
         });
-        self.in_flight.push_back(1 + end - first);
+        self.in_flight.push_back(replies);
         self.await_windows(WINDOWS_IN_FLIGHT - 1).await;
     }
 

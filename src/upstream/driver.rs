@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::io::poll_read_buf;
 
@@ -139,7 +139,7 @@ impl Driver {
             if let (1, None, Some((_, count))) = (whole, &state.owner, state.awaited.front()) {
                 whole += self.scan_more_replies(count - 1);
             }
-            let bytes = self.buffer.split_to(std::mem::take(&mut self.scanned)).freeze();
+            let bytes = self.take_scanned();
             state.handed_on = if ends_reply { 0 } else { state.handed_on + bytes.len() };
             let piece = Piece { bytes, ends_reply };
             if let Some(owner) = &state.owner {
@@ -157,6 +157,18 @@ impl Driver {
             }
         }
         Ok(())
+    }
+
+    /// A small piece is copied: while it waits for its client, it would keep a whole buffer alive.
+    #[inline]
+    fn take_scanned(&mut self) -> Bytes {
+        let length = std::mem::take(&mut self.scanned);
+        if length >= self.read_size / 16 {
+            return self.buffer.split_to(length).freeze();
+        }
+        let bytes = Bytes::copy_from_slice(&self.buffer[..length]);
+        self.buffer.advance(length);
+        bytes
     }
 
     /// Takes in up to `most` further replies, as long as they are whole and not errors. Returns how many.

@@ -128,7 +128,7 @@ impl Replies<'_> {
             };
         };
         session.answering.set(true);
-        self.muted = expect.muted;
+        self.muted = expect.muted || session.output.borrow().broken;
         self.emitted.set(0);
         match (first, &mut expect.reading) {
             (Some(piece), _) => {
