@@ -78,6 +78,7 @@ fn write(session: &Session, cx: &mut Context<'_>) {
     if output.flush(cx) > 0 && (backlog >= STREAM_AHEAD || output.streams() > 0) || output.stalled && !was_stalled {
         session.nudge();
     }
+    session.inbox.set_downstream(output.backlog());
     // With more replies to come, pausing could delay a manifest until its chunks are gone.
     session.inbox.set_saturated(output.backlog() > SATURATED && session.unanswered() <= 1);
 }

@@ -11,6 +11,9 @@ use bytes::Bytes;
 use super::Failure;
 use crate::resp::{Wire, frame};
 
+/// A reader with this much left to read is behind.
+const BEHIND: usize = 2 << 20;
+
 /// A whole reply, or a part of a long one.
 #[derive(Debug)]
 pub struct Piece {
@@ -27,6 +30,8 @@ pub struct Inbox {
     broken: RefCell<Option<Failure>>,
     abandoned: Cell<bool>,
     saturated: Cell<bool>,
+    /// Bytes that have left the inbox, and wait for the client.
+    downstream: Cell<usize>,
     paused_link: Cell<Option<Waker>>,
 }
 
@@ -105,6 +110,11 @@ impl Inbox {
         }
     }
 
+    #[inline]
+    pub fn set_downstream(&self, bytes: usize) {
+        self.downstream.set(bytes);
+    }
+
     /// While saturated, a link that nobody else is waiting on stops reading, and leaves the rest in Redis.
     #[inline]
     pub fn set_saturated(&self, saturated: bool) {
@@ -132,8 +142,12 @@ impl Inbox {
     }
 
     #[inline]
-    pub(super) fn push(&self, piece: Piece, replies: usize) {
+    pub(super) fn push(&self, mut piece: Piece, replies: usize) {
         if !self.abandoned.get() {
+            // It will wait, and must not keep others' replies in the same buffer alive for as long.
+            if self.bytes.get() + self.downstream.get() > BEHIND {
+                piece.bytes = Bytes::copy_from_slice(&piece.bytes);
+            }
             self.bytes.update(|bytes| bytes + piece.bytes.len());
             self.pieces.borrow_mut().push_back((piece, replies));
             self.wake();
