@@ -25,7 +25,7 @@ const GOODBYE: Duration = Duration::from_secs(1);
 
 pub(super) async fn serve(proxy: Rc<Proxy>, incoming: Incoming) {
     let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-    let mut seat = proxy.clients.seat(task);
+    let mut seat = proxy.clients.seat(task.clone());
     let (is_local, is_extra) = (incoming.is_local(), proxy.clients.count() > proxy.store.current().limits.max_clients);
     let Ok((reader, mut writer)) = Box::pin(incoming.open()).await else { return };
     if is_extra {
@@ -34,6 +34,7 @@ pub(super) async fn serve(proxy: Rc<Proxy>, incoming: Incoming) {
         return;
     }
     let session = Session::new(proxy.clone(), reader, writer);
+    session.inbox.oversee(task);
     let mut requests = pin!(requests::run(&session, is_local));
     let mut replies = pin!(replies::run(&session));
     let mut streams = pin!(stream_values(&session));

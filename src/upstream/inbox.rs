@@ -1,6 +1,6 @@
 //! Where a link leaves replies for whoever sent the requests.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -30,6 +30,7 @@ pub struct Inbox {
     broken: RefCell<Option<Failure>>,
     abandoned: Cell<bool>,
     saturated: Cell<bool>,
+    overseer: OnceCell<Waker>,
     /// Bytes that have left the inbox, and wait for the client.
     downstream: Cell<usize>,
     paused_link: Cell<Option<Waker>>,
@@ -110,6 +111,11 @@ impl Inbox {
         }
     }
 
+    /// Has a task woken whenever its reader falls further behind, whatever that is waiting for.
+    pub fn oversee(&self, task: Waker) {
+        _ = self.overseer.set(task);
+    }
+
     #[inline]
     pub fn set_downstream(&self, bytes: usize) {
         self.downstream.set(bytes);
@@ -147,6 +153,7 @@ impl Inbox {
             // It will wait, and must not keep others' replies in the same buffer alive for as long.
             if self.bytes.get() + self.downstream.get() > BEHIND {
                 piece.bytes = Bytes::copy_from_slice(&piece.bytes);
+                self.overseer.get().into_iter().for_each(Waker::wake_by_ref);
             }
             self.bytes.update(|bytes| bytes + piece.bytes.len());
             self.pieces.borrow_mut().push_back((piece, replies));
