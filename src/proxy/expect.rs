@@ -54,6 +54,8 @@ pub(super) enum Reading {
     Local(Box<Bytes>),
     /// This is the reply, whatever Redis says.
     Instead(Box<Bytes>),
+    /// This is the reply, unless Redis's is an error.
+    UnlessError(Box<Bytes>),
     /// This many replies are to requests of morsel's own.
     Dropped(usize),
     /// Values that a flush later in the transaction takes away.

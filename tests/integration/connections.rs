@@ -133,6 +133,8 @@ fn wait_does_not_count_a_frozen_replica() {
         let mut client = stack.client();
         replica.process.signal("STOP");
         assert_eq!(client.pipeline(&commands(&format!("SET k {value}; WAIT 1 200")))[1], Reply::Int(0), "{value}");
+        let in_transaction = stack.client().pipeline(&commands(&format!("SET k {value}; MULTI; WAIT 1 0; EXEC")));
+        assert_eq!(in_transaction[3], Reply::array([Reply::Int(0)]), "{value}");
         replica.process.signal("CONT");
         assert_eq!(client.call("WAIT 1 30000"), Reply::Int(1));
     }

@@ -170,7 +170,8 @@ impl Replies<'_> {
             Reading::Exec => self.open_exec(first).await?,
             Reading::Confirmations(audience, count) => self.confirm(audience, count, first).await?,
             Reading::Rescued => _ = self.whole(first).await?,
-            Reading::Instead(reply) => {
+            Reading::UnlessError(_) if frame::is_error(&first.bytes) => self.pass(first).await?,
+            Reading::Instead(reply) | Reading::UnlessError(reply) => {
                 self.whole(first).await?;
                 self.emit(*reply);
             }

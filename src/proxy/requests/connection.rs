@@ -7,7 +7,7 @@ use crate::command::{Args, Treatment};
 use crate::plan::Plan;
 use crate::proxy::expect::{Audience, Event, Expect, Reading};
 use crate::proxy::session::Closed;
-use crate::resp::{Wire, frame};
+use crate::resp::frame;
 use crate::upstream::Identity;
 
 const NO_REDIRECTS: &str = "ERR morsel: maintenance notifications would lead this client round the proxy";
@@ -85,42 +85,6 @@ impl Requests<'_> {
         self.session.nudge();
         self.await_replies().await;
         self.session.blocked.set(false);
-    }
-
-    /// WAIT covers the writes of its own connection only, so one is made there that follows all the client's.
-    async fn wait(&mut self, request: Taken) {
-        if !self.has_written || self.transaction.is_some() {
-            return self.block(request).await;
-        }
-        let marker = self.store.namespace.marker();
-        let mark = |wire: &mut Wire| {
-            wire.command(&[b"SET", marker.as_bytes(), b""]);
-            wire.command(&[b"UNLINK", marker.as_bytes()]);
-        };
-        self.borrow_link().await;
-        self.await_replies().await;
-        self.session.hidden_error.take();
-        self.send(Reading::Dropped(2).into(), 2, mark);
-        self.await_replies().await;
-        match self.session.hidden_error.take() {
-            Some(error) if error.starts_with(b"-NOPERM") => {}
-            Some(error) if !error.starts_with(b"-READONLY") => return self.answer(error),
-            _ => return self.block(request).await,
-        }
-        if let Some(refusal) = crate::proxy::rights::verdict(&self.session.lanes(), &request.args).await {
-            return self.answer(refusal);
-        }
-        let replies = self.store.own(0).borrow();
-        let marked = replies.request(2, mark);
-        let reply = match marked.checked().await {
-            Ok(_) => {
-                self.session.blocked.set(true);
-                replies.request(1, |wire| wire.share(request.raw)).next().await
-            }
-            Err(error) => error,
-        };
-        self.session.blocked.set(false);
-        self.answer(reply);
     }
 
     async fn subscribe(&mut self, request: Taken) {

@@ -12,6 +12,7 @@ mod runs;
 mod scripts;
 mod transaction;
 mod values;
+mod wait;
 
 use std::future::poll_fn;
 use std::ops::Range;

@@ -1,0 +1,61 @@
+//! WAIT and WAITAOF. They cover the writes of their own link only, so one is made there that follows all the client's.
+
+use bytes::Bytes;
+
+use super::{Requests, Taken};
+use crate::proxy::expect::Reading;
+use crate::proxy::rights;
+use crate::resp::{Wire, frame};
+
+/// In a transaction, WAIT does not block. This many milliseconds let healthy replicas confirm the marker.
+const BRIEFLY: &str = "100";
+
+impl Requests<'_> {
+    pub(super) async fn wait(&mut self, request: Taken) {
+        if !self.has_written {
+            return self.block(request).await;
+        }
+        if self.transaction.is_some() {
+            let mut args = request.args.clone();
+            args.last_mut().into_iter().for_each(|timeout| *timeout = BRIEFLY.into());
+            let count = self.wait_aside(&args).await;
+            let reading = if frame::is_error(&count) { Reading::Plain } else { Reading::UnlessError(Box::new(count)) };
+            return self.send(reading.into(), 1, |wire| wire.share(request.raw));
+        }
+        self.borrow_link().await;
+        self.await_replies().await;
+        self.session.hidden_error.take();
+        let marker = self.store.namespace.marker();
+        self.send(Reading::Dropped(2).into(), 2, |wire| mark(wire, &marker));
+        self.await_replies().await;
+        let reply = match self.session.hidden_error.take() {
+            Some(error) if error.starts_with(b"-NOPERM") => {
+                match rights::verdict(&self.session.lanes(), &request.args).await {
+                    Some(refusal) => refusal,
+                    None => self.wait_aside(&request.args).await,
+                }
+            }
+            Some(error) if !error.starts_with(b"-READONLY") => error,
+            _ => return self.block(request).await,
+        };
+        self.answer(reply);
+    }
+
+    /// On a link of morsel's own, where the marker cannot be written on the client's.
+    async fn wait_aside(&self, args: &[Bytes]) -> Bytes {
+        let link = self.store.own(0).borrow();
+        let marked = link.request(2, |wire| mark(wire, &self.store.namespace.marker()));
+        if let Err(error) = marked.checked().await {
+            return error;
+        }
+        self.session.blocked.set(true);
+        let reply = link.request(1, |wire| wire.shared_command(args)).next().await;
+        self.session.blocked.set(false);
+        reply
+    }
+}
+
+fn mark(wire: &mut Wire, marker: &str) {
+    wire.command(&[b"SET", marker.as_bytes(), b""]);
+    wire.command(&[b"UNLINK", marker.as_bytes()]);
+}
