@@ -18,6 +18,9 @@ COPY --from=build /image /
 USER 65532:65532
 # A variable and not a flag, so that it holds when the command is replaced, and another variable can override it.
 ENV MORSEL__SERVER__LISTEN=0.0.0.0:6380
+# For the health check. Set it to 0.0.0.0:9380 to let Prometheus and Kubernetes in.
+ENV MORSEL__ADMIN__LISTEN=127.0.0.1:9380
 EXPOSE 6380
+HEALTHCHECK --interval=10s --timeout=5s --start-period=5s CMD ["/morsel", "ready"]
 ENTRYPOINT ["/morsel"]
 CMD ["serve"]

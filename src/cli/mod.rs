@@ -10,6 +10,7 @@ mod doctor;
 mod inspect;
 mod logging;
 mod migrate;
+mod ready;
 mod reload;
 mod restore;
 mod scan;
@@ -59,6 +60,7 @@ enum Command {
     Delete(delete::Delete),
     Inspect(inspect::Inspect),
     Doctor(doctor::Doctor),
+    Ready(ready::Ready),
     Completions(completions::Completions),
 }
 
@@ -72,6 +74,7 @@ pub fn run() -> ExitCode {
         Command::Delete(delete) => delete.run(common),
         Command::Inspect(inspect) => inspect.run(common),
         Command::Doctor(doctor) => doctor.run(common),
+        Command::Ready(ready) => ready.run(common),
         Command::Completions(completions) => completions.run(),
     };
     outcome.unwrap_or_else(|error| {

@@ -63,7 +63,7 @@ function settle_ledger(from, grace)
   counts[1] = walk_ledger(from, function(records, shard)
     local kept = {}
     for _, record in ipairs(records) do
-      local wanted = record.state < RETIRED and look(record, false)
+      local wanted = record.state < RETIRED and look(record)
       if wanted or kept_until(record) > now() or record.since > now() - grace then
         kept[#kept + 1] = record.state == LIVE and 2 or record.state == UPLOADING and 3 or 4
       else

@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, TcpStream};
 
+use super::run;
 use super::watched::Watched;
 use crate::support::{Redis, cmd, eventually, huge};
 
@@ -49,7 +50,10 @@ fn idle_connections_do_not_keep_a_probe_out() {
 fn it_is_not_ready_while_redis_hangs_or_while_it_drains() {
     let mut redis = Redis::start();
     let mut watched = Watched::start(&redis, |morsel| morsel.tolerate("waiting for Redis"));
+    let ready = format!("ready --admin 127.0.0.1:{}", watched.admin.number());
+    run(&redis, &ready).exits(0);
     redis.process.signal("STOP");
+    run(&redis, &ready).exits(1).says("not ready: Redis does not answer");
     assert_eq!((watched.get("/ready").0, watched.get("/live").0), (503, 200));
     assert_eq!((watched.metric("upstream_up"), watched.metric("janitor_lag_seconds")), (Some(0.0), None));
     redis.process.signal("CONT");
