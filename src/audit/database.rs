@@ -13,7 +13,7 @@ use crate::store::Entry;
 use crate::upstream::{Lane, Lanes, Link};
 
 /// About half a millisecond of SCAN.
-const KEYS_A_PAGE: &[u8] = b"1000";
+const KEYS_A_PAGE: &[u8] = b"500";
 
 pub(super) struct Database<'a> {
     pub job: &'a Job,

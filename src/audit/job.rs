@@ -9,6 +9,7 @@ use tokio::time::sleep;
 use super::database::{Database, checked};
 use super::info::{self, Info};
 use super::{Error, Result};
+use crate::plan::Refusal;
 use crate::resp::frame;
 use crate::settings::Settings;
 use crate::store::{Entry, Store};
@@ -117,6 +118,11 @@ impl Job {
 
     pub(super) async fn info(&self) -> Result<Info> {
         let reply = self.call(&[b"INFO"]).await.map_err(|error| self.unusable(error))?;
+        let own_key =
+            self.store.own(0).shared(Lane::Small).call(&[b"EXISTS", self.store.namespace.absent().as_bytes()]).await;
+        if own_key == frame::error(Refusal::ReservedKey) {
+            return Err(self.unusable("it is a morsel; give Redis itself as --upstream"));
+        }
         Ok(Info(String::from_utf8_lossy(frame::bulk(&reply).ok_or(Error::Unexpected)?).into_owned()))
     }
 

@@ -109,6 +109,12 @@ fn chunked_values_are_listed_apart_under_their_own_names_also_on_a_replica() {
     assert_eq!(keys_in(&report["chunked"]["values"]), ["other", "kept"]);
     assert_eq!([&report["chunked"]["values"][0]["db"], &report["chunked"]["values"][1]["bytes"]], [5, 200_000]);
     assert_eq!(report["totals"]["keys"], 2);
+    redis.client().ok("ACL SETUSER auditor on >secret ~* +@read +info +select");
+    let as_auditor =
+        || Ran::of(&mut tool(&format!("redis://auditor:secret@127.0.0.1:{}", redis.port()), "scan")).exits(0);
+    as_auditor().says("Chunked values are not listed");
+    redis.client().ok("ACL SETUSER auditor +eval");
+    as_auditor().says("2 chunked values");
     assert_eq!(keys_in(&run(&redis, "scan --format json --match k*").json()["chunked"]["values"]), ["kept"]);
 }
 

@@ -20,6 +20,15 @@ fn a_redis_that_cannot_be_used_is_named_with_the_cause() {
 }
 
 #[test]
+fn a_morsel_is_not_taken_for_redis() {
+    let redis = Redis::start();
+    let morsel = Morsel::start(&redis);
+    for words in ALL {
+        Ran::of(&mut tool(&format!("redis://127.0.0.1:{}", morsel.port()), words)).exits(1).says("it is a morsel");
+    }
+}
+
+#[test]
 fn an_empty_redis_stays_empty() {
     let redis = Redis::start();
     for words in ["scan", "scan --format html", "scan --format csv", "migrate", "restore", "delete --match * --yes"] {

@@ -133,10 +133,13 @@ fn a_mixed_redis_is_scanned_migrated_under_load_and_restored_to_what_it_was() {
     let step = |words: &str| {
         redis.client().ok("SLOWLOG RESET");
         let (began, mut command) = (Instant::now(), Morsel::command());
-        command.args(words.split(' ')).args(["--upstream", &redis.url()]);
+        command.args(words.split(' ')).args(["--upstream", &redis.url(), "--pace", "75"]);
         let ran = Ran::of(command.envs(asked.is_none().then_some(("MORSEL__STORAGE__GRACE", "200ms"))));
         let log = redis.client().call("SLOWLOG GET 100000");
-        let slowest = log.items().iter().map(|it| (it.items()[2].int(), it.items()[3].items()[0].text())).max();
+        let entries = log.items().iter().map(|it| (it.items()[2].int(), it.items()[3].texts()));
+        // The load's own GET of a string that is not yet split is the stall that the steps are there to end.
+        let of_steps = entries.filter(|(_, args)| !(args[0] == "GET" && args[1].starts_with("cache:report:")));
+        let slowest = of_steps.max().map(|(took, args)| (took, format!("{:.60}", args.join(" "))));
         println!("{words}: {:.1?}; slowest command above 1 ms, in microseconds: {slowest:?}", began.elapsed());
         assert!(asked.is_none() || slowest.is_none_or(|(took, _)| took < 20_000));
         ran
