@@ -139,7 +139,9 @@ fn a_mixed_redis_is_scanned_migrated_under_load_and_restored_to_what_it_was() {
         let entries = log.items().iter().map(|it| (it.items()[2].int(), it.items()[3].texts()));
         // The load's own GET of a string that is not yet split is the stall that the steps are there to end.
         let of_steps = entries.filter(|(_, args)| !(args[0] == "GET" && args[1].starts_with("cache:report:")));
-        let slowest = of_steps.max().map(|(took, args)| (took, format!("{:.60}", args.join(" "))));
+        let is_legible = |arg: &String| arg.len() < 60 && arg.bytes().all(|byte| byte.is_ascii_graphic());
+        let slowest =
+            of_steps.max().map(|(took, args)| (took, args.into_iter().filter(is_legible).collect::<Vec<_>>()));
         println!("{words}: {:.1?}; slowest command above 1 ms, in microseconds: {slowest:?}", began.elapsed());
         assert!(asked.is_none() || slowest.is_none_or(|(took, _)| took < 20_000));
         ran
