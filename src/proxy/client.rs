@@ -41,6 +41,7 @@ pub(super) async fn serve(proxy: Rc<Proxy>, incoming: Incoming) {
     let (mut asking, mut answering) = (true, true);
     poll_fn(|cx| {
         loop {
+            let was_blocked = session.is_blocked();
             let heard = read(&session, cx);
             answering = answering && replies.as_mut().poll(cx).is_pending();
             asking = asking && answering && requests.as_mut().poll(cx).is_pending();
@@ -55,7 +56,7 @@ pub(super) async fn serve(proxy: Rc<Proxy>, incoming: Incoming) {
             {
                 return Poll::Ready(());
             }
-            if !session.take_nudge() && !heard {
+            if !session.take_nudge() && !heard && (was_blocked || !session.is_blocked()) {
                 return Poll::Pending;
             }
         }
@@ -68,7 +69,7 @@ pub(super) async fn serve(proxy: Rc<Proxy>, incoming: Incoming) {
 #[inline]
 fn read(session: &Session, cx: &mut Context<'_>) -> bool {
     // A client may write a whole pipeline before it reads, and a blocked one must be seen to leave.
-    let regardless = session.output.borrow().stalled || session.blocked.get();
+    let regardless = session.output.borrow().stalled || session.is_blocked();
     session.input.borrow_mut().fill(cx, regardless) && regardless
 }
 
@@ -116,7 +117,7 @@ fn may_be_drained(session: &Session) -> bool {
 #[inline]
 fn gives_up(session: &Session) -> bool {
     session.output.borrow().broken && session.dedicated.get() && session.is_settled()
-        || session.blocked.get() && (session.input.borrow().ended || session.proxy.clients.is_draining())
+        || session.is_blocked() && (session.input.borrow().ended || session.proxy.clients.is_draining())
 }
 
 #[inline]

@@ -19,6 +19,8 @@ pub(super) struct Expect {
     pub repeats: u8,
     /// It was sent after MULTI, so its true reply may come in that of EXEC.
     pub queued: bool,
+    /// Its reply may never come.
+    pub blocks: bool,
     /// CLIENT REPLY has turned its reply off.
     pub muted: bool,
     pub epoch: Option<Epoch>,

@@ -49,8 +49,8 @@ pub(super) struct Session {
     pub in_multi: Cell<bool>,
     pub watching: Cell<bool>,
     pub monitoring: Cell<bool>,
-    /// The client waits in a blocking command.
-    pub blocked: Cell<bool>,
+    /// A blocking command runs for the client on a link of morsel's own.
+    pub blocked_aside: Cell<bool>,
     /// The client is between requests, and in no transaction.
     pub at_rest: Cell<bool>,
     /// By [`super::expect::Audience`].
@@ -82,7 +82,7 @@ impl Session {
             in_multi: Cell::default(),
             watching: Cell::default(),
             monitoring: Cell::default(),
-            blocked: Cell::default(),
+            blocked_aside: Cell::default(),
             at_rest: Cell::default(),
             subscriptions: Cell::default(),
             hidden_error: Cell::default(),
@@ -143,6 +143,13 @@ impl Session {
             room = left;
             download.ask_ahead();
         }
+    }
+
+    /// The client waits in a blocking command, and has had the replies to all before it.
+    #[inline]
+    pub fn is_blocked(&self) -> bool {
+        let is_next = |expect: &Expect| expect.blocks && !expect.queued && !self.answering.get();
+        self.blocked_aside.get() || self.dedicated.get() && self.expects.borrow().front().is_some_and(is_next)
     }
 
     /// Every request has been answered, though the client may not have read the answers.

@@ -78,13 +78,8 @@ impl Requests<'_> {
 
     pub(super) async fn block(&mut self, request: Taken) {
         self.borrow_link().await;
-        // A client that leaves now must still have its earlier commands answered.
-        self.await_replies().await;
-        self.pass(request, Plan::Forward).await;
-        self.session.blocked.set(true);
-        self.session.nudge();
-        self.await_replies().await;
-        self.session.blocked.set(false);
+        let expect = Expect { blocks: true, ..self.expect_for(request.command, Plan::Forward, &request.args) };
+        self.forward(Expect { repeatable: false, ..expect }, Plan::Forward, request.raw);
     }
 
     async fn subscribe(&mut self, request: Taken) {

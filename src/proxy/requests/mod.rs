@@ -235,7 +235,6 @@ impl Requests<'_> {
         let was_after_caching = self.after_caching;
         self.dispatch(request).await?;
         self.after_caching &= !was_after_caching;
-        self.give_back_link().await;
         Ok(())
     }
 
@@ -328,6 +327,9 @@ impl Requests<'_> {
         }
         if self.transaction.is_some() {
             Box::pin(self.release_unless_more_follows()).await;
+        }
+        if matches!(self.route, Route::Borrowed(_)) {
+            Box::pin(self.give_back_link()).await;
         }
         self.end_batch();
         session.until(|| session.input.borrow().fresh).await;

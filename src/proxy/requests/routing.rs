@@ -104,6 +104,7 @@ impl Requests<'_> {
         }
     }
 
+    /// Called when the client has nothing more to say, so that a pipeline changes links only once.
     pub(super) async fn give_back_link(&mut self) {
         if matches!(self.route, Route::Borrowed(_)) && self.transaction.is_none() && !self.session.watching.get() {
             self.await_replies().await;

@@ -179,7 +179,6 @@ impl Requests<'_> {
         }
         self.finish_large(call, refusal).await?;
         self.after_caching = false;
-        self.give_back_link().await;
         Ok(())
     }
 

@@ -48,9 +48,9 @@ impl Requests<'_> {
         if let Err(error) = marked.checked().await {
             return error;
         }
-        self.session.blocked.set(true);
+        self.session.blocked_aside.set(true);
         let reply = link.request(1, |wire| wire.shared_command(args)).next().await;
-        self.session.blocked.set(false);
+        self.session.blocked_aside.set(false);
         reply
     }
 }
