@@ -112,3 +112,32 @@ fn out_of_memory_refuses_writes_and_leaves_reads_and_deletes_working() {
     twin.stack.client().run("SET k $huge; CONFIG SET maxmemory 1; DEL k");
     twin.stack.redis.wait_until_reclaimed();
 }
+
+fn lose(redis: &Redis, pattern: &str) {
+    let keys = redis.keys(&format!("morsel:{{*}}{pattern}"));
+    assert!(redis.client().call(keys.into_iter().fold(cmd!("DEL"), |del, (_, key)| del.with(key))).int() > 0);
+}
+
+#[test]
+fn a_value_whose_record_was_evicted_stays_until_it_loses_a_chunk_too() {
+    let stack = cache("allkeys-random");
+    stack.client().run("SET whole $big");
+    let whole = stack.redis.chunks();
+    stack.client().run("SET broken $huge");
+    let second = stack.redis.chunks().into_iter().find(|key| key.ends_with(b":1") && !whole.contains(key));
+    stack.direct().call(cmd!("DEL", second.expect("a chunk")));
+    lose(&stack.redis, "l:*");
+    eventually("the remains are freed", || stack.redis.chunks().len() == whole.len());
+    assert_eq!(stack.client().call("MGET whole broken"), Reply::array([Reply::bulk(big()), Reply::Nil('$')]));
+}
+
+#[test]
+fn memory_comes_back_after_any_other_part_of_the_ledger_is_evicted() {
+    let stack = cache("allkeys-random");
+    for part in ["totals", "due", "retired", "d:*"] {
+        stack.client().run("SET k $huge; SET k $big; SET k $other");
+        lose(&stack.redis, part);
+        stack.client().run("DEL k");
+        stack.redis.wait_until_reclaimed();
+    }
+}
