@@ -1,5 +1,6 @@
 //! What the clients saw of one pair of keys, and porcupine's verdict on it.
 
+use std::collections::BTreeSet;
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
@@ -53,27 +54,44 @@ pub struct Atomic {
     _errors: Vec<String>,
 }
 
+impl Atomic {
+    fn is_in_doubt(&self) -> bool {
+        self.steps.iter().all(|(_, outcome)| *outcome == Outcome::Unknown)
+    }
+
+    /// `None` if Redis would have answered otherwise.
+    fn applied_to(&self, mut pair: Pair) -> Option<Pair> {
+        for (step, outcome) in self.steps.iter().filter(|(_, outcome)| *outcome != Outcome::Refused) {
+            let answer = step.apply(&mut pair);
+            if matches!(outcome, Outcome::Answered(given) if *given != answer) {
+                return None;
+            }
+        }
+        Some(pair)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct OneRedis;
 
 impl Model for OneRedis {
-    type State = (Pair, [u32; CLIENTS + 1]);
+    /// All that the keys may hold, since a request in doubt may not have run; and each client's last turn.
+    type State = (BTreeSet<Pair>, [u32; CLIENTS + 1]);
     type Op = Atomic;
     type Metadata = ();
 
     fn init() -> Self::State {
-        Default::default()
+        ([Pair::default()].into(), Default::default())
     }
 
-    fn step(state: &Self::State, atomic: &Atomic) -> (bool, Self::State) {
-        let (mut pair, mut turns) = state.clone();
+    fn step((before, turns): &Self::State, atomic: &Atomic) -> (bool, Self::State) {
+        let mut turns = *turns;
         let in_turn = atomic.turn.is_none_or(|(client, turn)| std::mem::replace(&mut turns[client], turn) + 1 == turn);
-        let is_legal = atomic.steps.iter().all(|(step, outcome)| match outcome {
-            Outcome::Answered(answer) => step.apply(&mut pair) == *answer,
-            Outcome::Unknown => (step.apply(&mut pair), true).1,
-            Outcome::Refused => true,
-        });
-        (in_turn && is_legal, (pair, turns))
+        let mut after: BTreeSet<_> = before.iter().filter_map(|pair| atomic.applied_to(pair.clone())).collect();
+        if atomic.is_in_doubt() {
+            after.extend(before.iter().cloned());
+        }
+        (in_turn && !after.is_empty(), (after, turns))
     }
 }
 
@@ -98,10 +116,9 @@ impl Group {
 
     /// Notes a request that was sent at `call_time` and has just ended.
     pub fn record(&self, client: Option<usize>, call_time: i64, steps: Vec<(Step, Outcome)>, replies: &[Reply]) {
-        let is_open = steps.iter().all(|(_, outcome)| *outcome == Outcome::Unknown);
         let is_answered = steps.iter().any(|(_, outcome)| matches!(outcome, Outcome::Answered(_)));
         let errors = replies.iter().filter(|reply| reply.is_error("")).map(|reply| format!("{reply:?}")).collect();
-        let return_time = if is_open { i64::MAX } else { now() };
+        let return_time = now();
         let mut history = self.history.lock().expect("a history");
         let turn = client.filter(|_| is_answered).map(|client| {
             let last = history.iter().rev().filter_map(|earlier| earlier.op.turn).find(|turn| turn.0 == client);
@@ -128,7 +145,6 @@ pub fn judge(history: &History) -> Result<(), String> {
         Outcome::Refused => false,
     };
     let telling: History = history.iter().filter(|operation| operation.op.steps.iter().any(tells)).cloned().collect();
-    let check = |history: &[_]| porcupine_rs::check_operations_timeout(history, Duration::from_secs(120));
     let verdict = check(&telling);
     if verdict == CheckResult::Ok {
         return Ok(());
@@ -143,11 +159,28 @@ pub fn judge(history: &History) -> Result<(), String> {
     Err(format!("the checker says {verdict:?}, at the request that ended at {to}:\n{}", lines.join("\n")))
 }
 
+/// A request in doubt may run at any later time, which makes the search slow. So the stricter readings go first, in
+/// which it has run or been lost soon after its client gave up.
+fn check(history: &History) -> CheckResult {
+    let mut verdict = CheckResult::Unknown;
+    for nanoseconds in [0, 100_000_000, 2_000_000_000, i64::MAX] {
+        let mut history = history.clone();
+        for operation in history.iter_mut().filter(|operation| operation.op.is_in_doubt()) {
+            operation.return_time = operation.return_time.saturating_add(nanoseconds);
+        }
+        verdict = porcupine_rs::check_operations_timeout(&history, Duration::from_secs(60));
+        if verdict == CheckResult::Ok {
+            break;
+        }
+    }
+    verdict
+}
+
 /// The history as it stood at `end`.
 fn up_to(history: &History, end: i64) -> History {
     let mut begun: History = history.iter().filter(|operation| operation.call_time <= end).cloned().collect();
     for operation in begun.iter_mut().filter(|operation| operation.return_time > end) {
-        (operation.return_time, operation.op.turn) = (i64::MAX, None);
+        operation.op.turn = None;
         operation.op.steps.retain(|(step, outcome)| !step.only_reads() && *outcome != Outcome::Refused);
         operation.op.steps.iter_mut().for_each(|(_, outcome)| *outcome = Outcome::Unknown);
     }

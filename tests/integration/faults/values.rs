@@ -12,7 +12,7 @@ const HEADER_LEN: usize = 10;
 static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| payload(1, 4 * MIB));
 
 /// The bytes of one write. A value is one piece, and those appended to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Piece {
     pub id: u32,
     pub len: u32,
