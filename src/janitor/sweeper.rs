@@ -13,6 +13,7 @@ use crate::upstream::Lane;
 const ON_DUTY: Duration = Duration::from_millis(500);
 /// Many sidecars wait like this while one works. It bounds how long a killed janitor goes unreplaced.
 const OFF_DUTY: Duration = Duration::from_secs(6);
+const BEHIND: Duration = Duration::from_millis(50);
 const RECONNECT: Duration = Duration::from_millis(200);
 
 /// The pause that a look which finds nothing earns, so that such looks take about 1% of Redis's time.
@@ -21,7 +22,8 @@ const IDLE_LOOK: Duration = Duration::from_micros(600);
 const LOOKS_A_WRITE: usize = 4;
 
 pub(super) async fn run(store: &Store) {
-    let mut sweeper = Sweeper { store, name: format!("{:016x}", rand::random::<u64>()), credit: 0 };
+    let name = format!("{:016x}", rand::random::<u64>());
+    let mut sweeper = Sweeper { store, name, credit: 0, is_behind: false, has_warned: false };
     let mut hunter = Hunter::new(store);
     let (mut waiting, mut was_primary) = (false, false);
     loop {
@@ -52,7 +54,7 @@ pub(super) async fn run(store: &Store) {
                 on_duty.extend(sweeper.sweep(db).await.then_some(db));
             }
         }
-        hunter.watch(&on_duty, ON_DUTY).await;
+        hunter.watch(&on_duty, if std::mem::take(&mut sweeper.is_behind) { BEHIND } else { ON_DUTY }).await;
         if on_duty.is_empty() && store.chores.writes.get() == 0 {
             _ = timeout(OFF_DUTY.mul_f64(rand::random_range(0.75..1.25)), store.chores.wake_sweeper.notified()).await;
         }
@@ -63,6 +65,8 @@ struct Sweeper<'a> {
     store: &'a Store,
     name: String,
     credit: usize,
+    is_behind: bool,
+    has_warned: bool,
 }
 
 impl Sweeper<'_> {
@@ -71,6 +75,10 @@ impl Sweeper<'_> {
         let store = self.store;
         let [totals, shards] = store.namespace.ledger_roots();
         let roots = store.own(db).shared(Lane::Small).call(&[b"EXISTS", totals.as_bytes(), shards.as_bytes()]).await;
+        if roots.starts_with(b"-NOPERM") && !std::mem::replace(&mut self.has_warned, true) {
+            let reason = frame::error_text(&roots);
+            tracing::warn!(db, reason, "the janitor may not work in this database, so chunks there are never freed");
+        }
         if frame::integer(&roots).is_none_or(|count| count == 0) {
             return false;
         }
@@ -89,6 +97,7 @@ impl Sweeper<'_> {
             sleep(IDLE_LOOK * unpaid as u32).await;
             // Health and the other databases get their turn even under a backlog.
             if more == 0 || started.elapsed() > ON_DUTY {
+                self.is_behind |= more == 1;
                 return on_duty == 1;
             }
         }

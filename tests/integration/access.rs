@@ -247,3 +247,12 @@ fn everything_works_where_config_and_debug_are_closed_as_on_managed_redis() {
     assert!(client.call("GET k").is_nil());
     stack.redis.wait_until_reclaimed();
 }
+
+#[test]
+fn a_morsel_that_may_not_enter_a_database_says_so() {
+    let redis = Redis::start();
+    redis.client().run("ACL SETUSER weak on >pw ~* +@all -select");
+    let morsel = Morsel::to(&format!("redis://weak:pw@127.0.0.1:{}", redis.port())).tolerate("NOPERM").start();
+    morsel.client().run("SELECT 1; SET k $big");
+    eventually("morsel names the command", || morsel.log().contains("'select'"));
+}

@@ -66,6 +66,31 @@ fn a_full_cache_gives_whole_values_and_never_sticks_between_a_miss_and_nx() {
 }
 
 #[test]
+fn clients_racing_through_three_morsels_in_a_full_cache_get_whole_values_or_misses() {
+    let noise = payload(1, 2 * MIB);
+    for policy in ["allkeys-lfu", "allkeys-random", "volatile-lru"] {
+        let redis = Redis::with(&format!("--maxmemory 32mb --maxmemory-policy {policy}"));
+        let morsels = [(); 3].map(|()| Morsel::start(&redis));
+        let race = |number: usize| {
+            let (mut client, mut rng) = (morsels[number % 3].client(), Rng(number as u64));
+            for _ in 0..80 {
+                let most = rng.range(1..200);
+                let key = rng.range(0..most);
+                let value = &noise[key..][..200_000 + key * 4000];
+                // The write behind the read keeps it from running again.
+                let found = client.pipeline(&[cmd!("GET", key), cmd!("INCR reads")]).remove(0);
+                assert!(found.is_nil() || found == Reply::bulk(value) || found.is_error("TRYAGAIN"), "{found:?}");
+                if found.is_nil() {
+                    client.ok(cmd!("SET", key, value, "EX 3600"));
+                }
+            }
+        };
+        std::thread::scope(|scope| (0..6).for_each(|number| drop(scope.spawn(move || race(number)))));
+        assert!(redis.stat("evicted_keys") > 0);
+    }
+}
+
+#[test]
 #[ignore = "takes minutes: make eviction"]
 fn under_each_policy_the_hit_rates_are_within_five_points_of_native() {
     let policies = std::env::var("POLICIES").unwrap_or(POLICIES.join(" "));
