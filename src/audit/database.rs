@@ -87,8 +87,12 @@ impl<'a> Database<'a> {
     }
 
     pub fn strings(&self) -> Pages<'_> {
+        self.of_type("string")
+    }
+
+    pub fn of_type(&self, name: &str) -> Pages<'_> {
         let mut pages = self.keys();
-        pages.options.extend([b"TYPE".to_vec(), b"string".to_vec()]);
+        pages.options.extend([b"TYPE".to_vec(), name.into()]);
         pages
     }
 

@@ -16,6 +16,7 @@ pub type Description = Vec<(&'static str, String)>;
 /// One description for each database that has the key.
 pub async fn run(job: &Job, key: &Key) -> Result<Vec<Description>> {
     let mut found = Vec::new();
+    _ = job.store.exchange_slicing_rules(false).await;
     for database in job.databases().await? {
         let reply = database.call(&[b"TYPE", &key.0]).await?;
         if let Some(kind) = Kind::named(reply[1..].trim_ascii_end()) {
@@ -27,13 +28,18 @@ pub async fn run(job: &Job, key: &Key) -> Result<Vec<Description>> {
 
 async fn describe(database: &Database<'_>, key: &Key, kind: Kind) -> Result<Description> {
     let mut facts = vec![("key", key.to_string()), ("database", database.number.to_string())];
-    facts.push(("type", kind.to_string()));
-    facts.push(("ttl", text::ttl(natural(&database.call(&[b"PTTL", &key.0]).await?))));
     let name = Bytes::copy_from_slice(&key.0);
+    let sliced = match kind {
+        Kind::Hash | Kind::Set => database.collections(std::slice::from_ref(&name)).await.unwrap_or_default().pop(),
+        _ => None,
+    };
+    facts.push(("type", sliced.as_ref().map_or_else(|| kind.to_string(), |it| it.kind.clone())));
+    facts.push(("ttl", text::ttl(natural(&database.call(&[b"PTTL", &key.0]).await?))));
     let manifest = if kind == Kind::String { database.manifests(vec![name.clone()]).await?.pop() } else { None };
     match manifest {
         Some((_, Ok(manifest))) => facts.extend(chunked(database, key, manifest).await?),
         Some((_, Err(unreadable))) => facts.push(("stored", format!("chunked, but {unreadable}"))),
+        None if let Some(sliced) = sliced => facts.extend(database.describe_collection(&sliced).await?),
         None => {
             let measured = Gauge::exact(database).await.measure(database, vec![name]).await?.pop();
             facts.extend(native(database, key, measured).await?);

@@ -16,6 +16,7 @@ pub mod migrate;
 pub mod report;
 pub mod restore;
 pub mod scan;
+mod slices;
 
 pub use conversion::{Event, Outcome};
 pub use job::{Job, Progress, Scope};

@@ -25,9 +25,10 @@ pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Resul
         job.require_primary().await?;
         job.require_rights().await?;
     }
+    _ = job.store.exchange_slicing_rules(false).await;
     let mut visited = Vec::new();
     for database in job.databases().await? {
-        let (mut pages, mut is_plain) = (database.strings(), true);
+        let (mut pages, mut is_plain) = (database.strings(), database.join_all(dry_run, &mut tell).await?);
         while let Some(keys) = pages.next().await? {
             for (key, manifest) in database.manifests(keys).await? {
                 let outcome = match manifest {
@@ -41,12 +42,14 @@ pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Resul
         }
         visited.push((database, is_plain));
     }
+    // The slicing rules in database 0 serve all the others.
+    let keeps_rules = job.scope.db.is_some() || visited.iter().any(|(_, is_plain)| !is_plain);
     let mut kept = Vec::new();
     for (database, is_plain) in visited.iter().filter(|_| !dry_run) {
         let covers_all = job.scope.pattern.as_ref().is_none_or(|pattern| pattern.0 == b"*");
         let left = database.settle(if covers_all && *is_plain { LEASE_LAPSE } else { Duration::ZERO }).await?;
         let is_empty = *is_plain && left.in_use + left.uploading + left.retired == 0;
-        if covers_all && !(is_empty && remove_own_keys(database).await?) {
+        if covers_all && !(is_empty && remove_own_keys(database, keeps_rules).await?) {
             kept.push(database.number);
         }
     }
@@ -133,10 +136,11 @@ async fn send_value(database: &Database<'_>, set: &Replies, mut download: Downlo
 }
 
 /// Returns false if a serving morsel has begun a new value.
-async fn remove_own_keys(database: &Database<'_>) -> Result<bool> {
+async fn remove_own_keys(database: &Database<'_>, keeps_rules: bool) -> Result<bool> {
     database.job.note("removing morsel's keys");
     let mut pages = database.own_keys();
-    while let Some((_, own)) = pages.next_with_own().await? {
+    while let Some((_, mut own)) = pages.next_with_own().await? {
+        own.retain(|key| !keeps_rules || *key != database.job.store.namespace.slicing_rules());
         for batch in own.chunks(200) {
             let keys: Vec<&[u8]> = batch.iter().map(|key| &key[..]).collect();
             if natural(&database.script("remove_own_keys", &keys).await?) != Some(1) {

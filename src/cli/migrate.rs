@@ -18,11 +18,12 @@ Examples:
 Give it the settings that your morsels serve with. Exit codes: 0 done, 1 failed or left a key unsplit.";
 
 const NOTICE: &str = "\
-A client that connects to Redis directly will read a 56-byte manifest in place of each split value.
+A client that connects to Redis directly will read a 56-byte manifest in place of each split value,
+and get WRONGTYPE for each sliced hash or set.
 Every client of these keys must go through morsel first. `morsel restore` undoes this.
 ";
 
-/// Split the big strings that Redis already has, while they are in use
+/// Split the big strings that Redis already has, and slice its big hashes and sets, while they are in use
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Migrate {
@@ -49,7 +50,8 @@ impl Migrate {
         terminal.print(NOTICE);
         let mut journal = Journal::new(&terminal, if self.dry_run { "would split" } else { "split" });
         let outcome = terminal.run(migrate::run(&terminal.job, self.dry_run, |event| journal.record(event)))?;
-        journal.close("string", outcome)?;
+        let noun = if terminal.job.store.slicing.covers().is_empty() { "string" } else { "key" };
+        journal.close(noun, outcome)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -22,7 +22,7 @@ A client that connects to Redis directly can read each restored value, which is 
 A morsel in chunk mode splits whatever is written through it: stop those, or run them with --mode read.
 ";
 
-/// Turn chunked values back into plain Redis data, and remove morsel's own keys
+/// Turn chunked values and sliced keys back into plain Redis data, and remove morsel's own keys
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Restore {

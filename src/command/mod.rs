@@ -2,10 +2,12 @@
 
 mod keys;
 mod lookup;
+mod sliced;
 mod table;
 
 pub use keys::{Args, Keys};
 pub use lookup::Lookup;
+pub use sliced::{SLICED, Shape, Sliced};
 pub use table::COMMANDS;
 
 #[derive(Debug)]

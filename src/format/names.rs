@@ -60,6 +60,11 @@ impl Namespace {
         format!("{}marker", self.base)
     }
 
+    /// In database 0: the slicing rules that every morsel adopts.
+    pub fn slicing_rules(&self) -> String {
+        format!("{}s:rules", self.base)
+    }
+
     /// Never exists.
     pub fn absent(&self) -> String {
         format!("{}absent", self.base)

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::command::{Command, Effect};
+use crate::command::{Command, Effect, Sliced};
 use crate::format::Manifest;
 use crate::resp::Protocol;
 use crate::store::{Download, Epoch, Sha, Upload, Written};
@@ -81,6 +81,17 @@ pub(super) struct Call {
     pub wrapped_with: Option<usize>,
     /// The requests half waits, to send the script again if Redis has lost it.
     pub awaited: bool,
+    /// What runs instead of the handler, under a slicing rule.
+    pub sliced: Option<SlicedCall>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct SlicedCall {
+    pub row: Sliced,
+    /// It goes as a read-only script.
+    pub read_only: bool,
+    /// The script declares no keys.
+    pub hides_keys: bool,
 }
 
 pub(super) struct ScriptCall {
@@ -130,7 +141,15 @@ impl Audience {
 
 impl Call {
     pub fn new(command: &'static Command, args: Vec<Bytes>) -> Self {
-        Self { command, args, stored: Vec::new(), uploads: Vec::new(), wrapped_with: None, awaited: false }
+        Self {
+            command,
+            args,
+            stored: Vec::new(),
+            uploads: Vec::new(),
+            wrapped_with: None,
+            awaited: false,
+            sliced: None,
+        }
     }
 
     pub fn only_reads(&self) -> bool {

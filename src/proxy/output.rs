@@ -8,7 +8,7 @@ use tokio::io::AsyncWrite;
 
 use crate::net::{Writer, poll_send};
 use crate::resp::Wire;
-use crate::store::Download;
+use crate::store::Source;
 
 pub(super) struct Output {
     /// Next on the socket.
@@ -18,7 +18,7 @@ pub(super) struct Output {
     /// The client has gone, and its replies are dropped.
     pub broken: bool,
     /// Each value to stream, until the streaming takes it, and what follows it.
-    streams: VecDeque<(Option<Download>, Wire)>,
+    streams: VecDeque<(Option<Source>, Wire)>,
     /// Bytes that follow all streams but the last.
     behind: usize,
     writer: Writer,
@@ -37,9 +37,9 @@ impl Output {
         self.streams.back_mut().map_or(&mut self.ready, |(_, after)| after)
     }
 
-    pub fn stream(&mut self, download: Download) {
+    pub fn stream(&mut self, source: impl Into<Source>) {
         self.behind += self.streams.back().map_or(0, |(_, after)| after.len());
-        self.streams.push_back((Some(download), Wire::default()));
+        self.streams.push_back((Some(source.into()), Wire::default()));
     }
 
     #[inline]
@@ -47,7 +47,7 @@ impl Output {
         self.streams.len()
     }
 
-    pub fn begin_stream(&mut self) -> Option<Download> {
+    pub fn begin_stream(&mut self) -> Option<Source> {
         self.streams.front_mut()?.0.take()
     }
 

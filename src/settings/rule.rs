@@ -4,6 +4,9 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Error, values};
 
+/// The default of `slice_above`, and its greatest value.
+const MOST_PLAIN_MEMBERS: usize = 5000;
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
@@ -22,6 +25,11 @@ pub struct Rule {
     /// So are those that would make a string, or an element, longer than this. A manifest is always shorter.
     #[serde(default, deserialize_with = "some_string_size")]
     pub max_value_size: Option<usize>,
+    /// True keeps large hashes and sets in slices.
+    #[serde(default)]
+    pub slice: bool,
+    /// The number of members above which they are sliced.
+    pub slice_above: Option<usize>,
 }
 
 impl Default for Rule {
@@ -32,11 +40,18 @@ impl Default for Rule {
             chunk_size: None,
             max_elements: None,
             max_value_size: None,
+            slice: false,
+            slice_above: None,
         }
     }
 }
 
 impl Rule {
+    /// The number of members above which a hash or set is sliced, if it ever is.
+    pub fn slice_limit(&self) -> Option<usize> {
+        self.slice.then(|| self.slice_above.unwrap_or(MOST_PLAIN_MEMBERS))
+    }
+
     pub(super) fn check(&self, index: usize) -> Result<(), Error> {
         if self.pattern.is_empty() {
             return Err(Error::invalid(format!("rule[{index}].match"), "must not be empty; \"*\" matches every key"));
@@ -44,7 +59,13 @@ impl Rule {
         if !self.chunk && self.chunk_size.is_some() {
             return Err(Error::invalid(format!("rule[{index}].chunk_size"), "contradicts chunk = false"));
         }
-        Ok(())
+        match self.slice_above {
+            Some(_) if !self.slice => Err(Error::invalid(format!("rule[{index}].slice_above"), "needs slice = true")),
+            Some(limit) if limit > MOST_PLAIN_MEMBERS => {
+                Err(Error::invalid(format!("rule[{index}].slice_above"), "must be at most 5000"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -38,7 +38,7 @@ impl Context {
         Self { smallest, head, max_length, rules: pack_rules(&rules, size), no_rules: pack_rules(&rules, |_| None) }
     }
 
-    pub fn write(&self, wire: &mut Wire, db: u32, health: Health) {
+    pub fn write(&self, wire: &mut Wire, db: u32, health: Health, slicing: &[u8]) {
         let rules = if health.fitness == Fitness::Unfit { &self.no_rules } else { &self.rules };
         let mut middle = [0; 29];
         let mut rest = &mut middle[..];
@@ -46,8 +46,9 @@ impl Context {
         rest.put_f64(self.max_length);
         rest.put_u8(health.eviction as u8);
         rest.put_u128(rand::random());
-        wire.header(b'$', self.head.len() + middle.len() + rules.len());
-        [&self.head[..], &middle, rules, b"\r\n"].iter().for_each(|part| wire.put(part));
+        wire.header(b'$', self.head.len() + middle.len() + rules.len() + slicing.len() + 4);
+        let slicing_len = (slicing.len() as u32).to_be_bytes();
+        [&self.head[..], &middle, rules, slicing, &slicing_len, b"\r\n"].iter().for_each(|part| wire.put(part));
     }
 }
 
@@ -65,7 +66,7 @@ fn pack_rules(rules: &[(Vec<u8>, &Rule)], chunk_size: impl Fn(&Rule) -> Option<u
 }
 
 /// A Lua pattern for a Redis glob. What each part matches is left to [`crate::glob`] to say.
-fn lua_pattern(glob: &str) -> Vec<u8> {
+pub(super) fn lua_pattern(glob: &str) -> Vec<u8> {
     let (mut rest, mut pattern) = (glob.as_bytes(), b"^".to_vec());
     let literal = |byte: u8, pattern: &mut Vec<u8>| match byte {
         0 => pattern.extend(b"%z"),

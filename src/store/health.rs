@@ -104,7 +104,7 @@ impl Store {
 }
 
 /// An error that waiting will not cure.
-fn is_denial(error: &str) -> bool {
+pub(super) fn is_denial(error: &str) -> bool {
     ["NOAUTH", "NOPERM", "WRONGPASS", "ERR AUTH", "ERR unknown command"].iter().any(|start| error.starts_with(start))
 }
 

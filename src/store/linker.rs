@@ -24,6 +24,19 @@ const LIBRARY: &[&str] = &[
     include_str!("lua/manifest.lua"),
     include_str!("lua/ranges.lua"),
     include_str!("lua/shim.lua"),
+    include_str!("lua/slices/algebra.lua"),
+    include_str!("lua/slices/convert.lua"),
+    include_str!("lua/slices/janitor.lua"),
+    include_str!("lua/slices/keys.lua"),
+    include_str!("lua/slices/layout.lua"),
+    include_str!("lua/slices/members.lua"),
+    include_str!("lua/slices/migration.lua"),
+    include_str!("lua/slices/quick.lua"),
+    include_str!("lua/slices/random.lua"),
+    include_str!("lua/slices/reads.lua"),
+    include_str!("lua/slices/shim.lua"),
+    include_str!("lua/slices/snapshots.lua"),
+    include_str!("lua/slices/writes.lua"),
     include_str!("lua/whole.lua"),
 ];
 
@@ -57,9 +70,34 @@ impl Default for Linker {
 impl Linker {
     /// `code`, after all that it needs.
     pub fn link(&self, code: &str) -> String {
-        let mut script = String::new();
-        self.add_needs(code, &mut HashSet::default(), &mut script);
-        script + code
+        self.link_in_turn(&[code])
+    }
+
+    /// Each part after what it needs and no earlier part did.
+    pub fn link_in_turn(&self, parts: &[&str]) -> String {
+        let (mut script, mut added) = (String::new(), HashSet::default());
+        for code in parts {
+            self.add_needs(code, &mut added, &mut script);
+            script.push_str(code);
+        }
+        script
+    }
+
+    /// Like two parts in turn, for an `inner` that is the body of a function. A function may use only 60 names from
+    /// outside, so the functions that it shares with `outer` reach it through a table.
+    pub fn link_nested(&self, outer: &str, inner: &str) -> (String, String) {
+        let (mut before, mut body, mut added) = (String::new(), String::new(), HashSet::default());
+        self.add_needs(outer, &mut added, &mut before);
+        let mut known = added.clone();
+        self.add_needs(inner, &mut added, &mut body);
+        body.push_str(inner);
+        let is_shared = |name: &&str| {
+            self.by_name
+                .get(*name)
+                .is_some_and(|&at| self.definitions[at].starts_with("function ") && known.remove(&at))
+        };
+        let shared = names_in(&body).filter(is_shared).collect::<Vec<_>>().join(",");
+        (format!("{before}local shared={{{shared}}}{outer}"), format!("local {shared}=unpack(shared){body}"))
     }
 
     fn add_needs(&self, code: &str, added: &mut HashSet<usize>, script: &mut String) {
@@ -126,6 +164,14 @@ pub(super) fn minify(source: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_name_is_defined_twice() {
+        let linker = Linker::default();
+        let reachable: HashSet<usize> = linker.by_name.values().copied().collect();
+        let mut hidden = linker.definitions.iter().enumerate().filter(|(index, _)| !reachable.contains(index));
+        assert_eq!(hidden.next(), None);
+    }
 
     #[test]
     fn a_script_gets_only_what_it_uses_and_that_first() {

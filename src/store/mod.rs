@@ -12,6 +12,7 @@ mod hints;
 mod keeper;
 mod linker;
 mod scripts;
+mod slices;
 mod upload;
 pub mod wrap;
 
@@ -30,6 +31,7 @@ pub use self::health::{Eviction, Fitness, Health};
 pub use self::hints::{Hints, Written};
 pub use self::keeper::Keeper;
 pub use self::scripts::{Entry, Script, Sha};
+pub use self::slices::{Members, Slicing, Source};
 pub use self::upload::{Upload, fill_chunks};
 use self::{context::Context, scripts::Scripts};
 use crate::format::{self, Id, Manifest, Namespace};
@@ -49,6 +51,7 @@ pub struct Store {
     pub epochs: Epochs,
     pub chores: Chores,
     pub catalog: Catalog,
+    pub slicing: Slicing,
     pub health: Cell<Health>,
     current: RefCell<(Rc<Settings>, Context)>,
     scripts: Scripts,
@@ -74,6 +77,7 @@ impl Store {
             epochs: Epochs::default(),
             chores: Chores::default(),
             catalog: Catalog::default(),
+            slicing: Slicing::default(),
             health: Cell::default(),
             scripts: Scripts::default(),
             own_lanes: RefCell::default(),
@@ -120,7 +124,7 @@ impl Store {
 
     /// The last argument of every script.
     pub fn write_context(&self, wire: &mut Wire, db: u32) {
-        self.current.borrow().1.write(wire, db, self.health.get());
+        self.current.borrow().1.write(wire, db, self.health.get(), &self.slicing.packed());
     }
 
     /// Runs a script beside the clients' commands, so that it can be sent again with its body.

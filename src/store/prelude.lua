@@ -7,6 +7,7 @@
 local function morsel_shim(redis, context)
   local smallest, reserved = struct.unpack('>I4Bc0', context)
   local library
+  local may_be_sliced = context:sub(-4) ~= '\0\0\0\0' and (function() return SLICING_TEST end)()
 
   local function slow(reply, ...)
     library = library or (function() return LIBRARY end)()
@@ -19,6 +20,8 @@ local function morsel_shim(redis, context)
       return redis.pcall(...)
     elseif type(key) == 'string' and key:find(reserved, 1, true) == 1 then
       return slow(nil, ...)
+    elseif may_be_sliced and may_be_sliced(...) then
+      return slow(false, ...)
     end
     -- Up to "getset" (at 43) they take values, and up to "mget" (at 61) may give them. The rest need the library.
     local at = (' set setex psetex setnx mset msetnx msetex getset get getdel mget '

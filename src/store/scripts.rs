@@ -7,6 +7,8 @@ use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::linker::Linker;
+use super::slices::entry_code;
+use crate::command::Sliced;
 use crate::resp::Wire;
 
 /// A SHA-1 in lower-case hex.
@@ -21,6 +23,10 @@ pub enum Entry {
     UntrackedHandler(&'static str),
     /// Takes the script's arguments.
     Function(&'static str),
+    /// Takes the script's arguments as a table, and answers with any failure as it was raised.
+    Step(&'static str),
+    /// A handler for a key under a slicing rule.
+    Sliced(Sliced),
 }
 
 pub struct Script {
@@ -66,6 +72,8 @@ impl Scripts {
     fn build(&self, entry: Entry) -> String {
         let code = match entry {
             Entry::Function(name) => format!("return {name}(unpack(ARGV))"),
+            Entry::Step(name) => format!("return attempt({name},ARGV)"),
+            Entry::Sliced(row) => return format!("local context=table.remove(ARGV){}", entry_code(&self.linker, &row)),
             Entry::Handler(name) | Entry::UntrackedHandler(name) => {
                 let mode = if entry == Entry::Handler(name) { "" } else { "untracked=true " };
                 let may_meet_loss = self.linker.link(name).contains("function lose(");

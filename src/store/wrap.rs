@@ -50,7 +50,10 @@ impl Store {
 
     fn shim(&self, source: &[u8], chunk_name: &str) -> String {
         let template = self.catalog.template.get_or_init(|| {
-            minify(include_str!("prelude.lua")).replace("return LIBRARY", &self.scripts.linker.link("return intercept"))
+            let (test, library) = super::slices::in_prelude(&self.scripts.linker);
+            minify(include_str!("prelude.lua"))
+                .replace("return SLICING_TEST", &test)
+                .replace("return LIBRARY", &library)
         });
         template.replace("TAIL_CALLS", &tail_calls(source)).replace("CHUNK_NAME", &format!("'{chunk_name}'"))
     }

@@ -180,6 +180,9 @@ impl Watch {
     fn check_elements(&self, command: &Command, args: &impl Args, db: u32) {
         let Some(at) = plan::added_to(command) else { return };
         let (key, longest) = (args.at(at), (at + 1..args.count()).map(|at| args.at(at).len()).max().unwrap_or(0));
+        if command.name.starts_with('h') && self.store.slicing.includes(key) {
+            return;
+        }
         let settings = self.store.current();
         // A rule's own limit takes the place of the warning.
         if longest > settings.big_string_for(key) && settings.rule_for(key).is_none_or(|it| it.max_value_size.is_none())

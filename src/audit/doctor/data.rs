@@ -22,6 +22,8 @@ const MOST_STRAYS: usize = 200_000;
 struct Census {
     whole: u64,
     bytes: u64,
+    /// Whole sliced keys, and their members.
+    sliced: [u64; 2],
     evicted: u64,
     broken: Named,
     unreadable: Named,
@@ -43,6 +45,7 @@ struct Named {
 
 pub(super) async fn check(job: &Job, repair: bool) -> Result<Vec<Finding>> {
     job.learn_health().await?;
+    _ = job.store.exchange_slicing_rules(false).await;
     let mut census = Census::default();
     for database in job.databases().await? {
         let unreadable_before = census.unreadable.count;
@@ -67,8 +70,17 @@ impl Census {
     /// Examines every chunked value, and returns the stray chunks.
     async fn walk_keys(&mut self, database: &Database<'_>) -> Result<Vec<Bytes>> {
         let stem = format!("{}c:", database.job.store.namespace.base());
-        let (mut pages, mut unrecorded, mut held) = (database.strings(), Vec::new(), HashSet::default());
-        while let Some((keys, own)) = pages.next_with_own().await? {
+        let (mut unrecorded, mut held) = (Vec::new(), HashSet::default());
+        let [hashes, sets] = database.hashes_and_sets();
+        let mut walks = vec![hashes, sets, database.strings()];
+        while let Some(pages) = walks.last_mut() {
+            let Some((mut keys, own)) = pages.next_with_own().await? else {
+                walks.pop();
+                continue;
+            };
+            if walks.len() < 3 {
+                held.extend(self.examine_sliced(database, &std::mem::take(&mut keys)).await?);
+            }
             for (key, manifest) in database.manifests(keys).await? {
                 let Ok(manifest) = manifest else {
                     self.unreadable.add(database, &key);
@@ -95,6 +107,21 @@ impl Census {
         Ok(unrecorded)
     }
 
+    /// Returns the ids that these keys hold and the ledger lacks.
+    async fn examine_sliced(&mut self, database: &Database<'_>, keys: &[Bytes]) -> Result<Vec<Vec<u8>>> {
+        let mut unrecorded = Vec::new();
+        for collection in database.collections(keys).await? {
+            let parts = database.examine_parts(&collection).await?;
+            match parts.missing {
+                0 => self.sliced = [self.sliced[0] + 1, self.sliced[1] + collection.sizes.map_or(0, |it| it.members)],
+                _ if parts.is_evictable => self.evicted += 1,
+                _ => self.broken.add(database, &collection.key),
+            }
+            unrecorded.extend(parts.unrecorded);
+        }
+        Ok(unrecorded)
+    }
+
     async fn free_strays(&mut self, database: &Database<'_>, strays: &[Bytes]) -> Result<()> {
         for batch in strays.chunks(CHUNKS_A_SCRIPT) {
             database.job.rest().await?;
@@ -118,6 +145,9 @@ impl Census {
         let values =
             |[count, bytes]: [u64; 2]| format!("{} ({})", text::count(count, "chunked value"), text::size(bytes));
         let mut whole = format!("{} whole", values([self.whole, self.bytes]));
+        if let [keys @ (1..), members] = self.sliced {
+            whole += &format!("; {} ({}) whole", text::count(keys, "sliced key"), text::count(members, "element"));
+        }
         if self.evicted > 0 {
             whole += &format!("; {} more lost a chunk to eviction, and read as missing", text::number(self.evicted));
         }

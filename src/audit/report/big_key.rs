@@ -121,7 +121,7 @@ impl BigKey {
             () => Severity::Low,
         };
         let advice = match advice(&facts, settings) {
-            advice if !expiry_stalls => advice.to_owned(),
+            advice if !expiry_stalls => advice,
             advice if facts.kind == Kind::String => format!("its expiry will stall Redis: {advice}"),
             advice => format!("its expiry will stall Redis: set lazyfree-lazy-expire yes; {advice}"),
         };
@@ -129,20 +129,20 @@ impl BigKey {
     }
 }
 
-fn advice(facts: &Facts, settings: &Settings) -> &'static str {
+fn advice(facts: &Facts, settings: &Settings) -> String {
     let rule = settings.rule_for(&facts.key.0);
     let chunk_size = rule.and_then(|rule| rule.chunk_size).unwrap_or(settings.storage.chunk_size);
     let has_large_elements = facts.elements.is_some_and(|count| count <= settings.audit.big_elements as u64);
-    match facts.kind {
+    let advice = match facts.kind {
+        Kind::Hash | Kind::Set => return super::slicing_rule::advice(&facts.key.0, settings),
         Kind::String if rule.is_some_and(|rule| !rule.chunk) => "a rule keeps it whole; read it by GETRANGE",
         Kind::String if facts.bytes <= Some(chunk_size as u64) => "lower the chunk size, then run morsel migrate",
         Kind::String => "split it with morsel migrate",
         Kind::Other(_) => "spread it over several keys",
         _ if has_large_elements => "move large elements to keys of their own",
-        Kind::Hash => "spread it over several keys; read by HSCAN",
-        Kind::Set => "spread it over several keys; read by SSCAN",
         Kind::SortedSet => "trim it with ZREMRANGEBYSCORE, in steps",
         Kind::List => "drain it, or trim it with LTRIM, in steps",
         Kind::Stream => "trim it with XTRIM, and add with MAXLEN ~",
-    }
+    };
+    advice.to_owned()
 }

@@ -4,6 +4,7 @@ mod big_key;
 mod csv;
 pub mod html;
 mod prefixes;
+mod slicing_rule;
 mod table;
 mod tally;
 mod treemap;

@@ -43,6 +43,10 @@ impl Replies<'_> {
             }
             return Ok(());
         }
+        if let Some(sliced) = call.sliced {
+            self.answer_sliced(sliced.row, &call, reply).await;
+            return Ok(());
+        }
         for (owner, manifest) in &call.stored {
             store.hints.remember(session.db(), owner, *manifest);
             metrics.chunked_writes.add(manifest.length);

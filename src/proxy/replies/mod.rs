@@ -9,6 +9,7 @@ mod listings;
 mod pushes;
 mod runs;
 mod scripts;
+mod slices;
 mod values;
 
 use std::cell::Cell;

@@ -107,14 +107,19 @@ impl Requests<'_> {
             return self.refuse(refusal).await;
         }
         let may_track = matches!(self.route, super::Route::Kept) && !call.only_reads();
-        let script =
-            self.store.script(if may_track { Entry::UntrackedHandler(handler) } else { Entry::Handler(handler) });
+        let entry = if may_track { Entry::UntrackedHandler(handler) } else { Entry::Handler(handler) };
+        let script = self.store.script(call.sliced.map_or(entry, |it| Entry::Sliced(it.row)));
         let reads_in_place = matches!(call.command.treatment, Treatment::Aware(_) | Treatment::Counts(_));
-        let read_only = rights.has_read_only_scripts && call.only_reads() && reads_in_place;
+        let read_only =
+            rights.has_read_only_scripts && call.sliced.map_or(call.only_reads() && reads_in_place, |it| it.read_only);
         let delivery = if call.uploads.is_empty() { self.delivery_of(&script.sha) } else { Delivery::Body };
         if delivery == Delivery::ShaAwaited {
-            let trial =
-                Call { stored: call.stored.clone(), awaited: true, ..Call::new(call.command, call.args.clone()) };
+            let trial = Call {
+                stored: call.stored.clone(),
+                awaited: true,
+                sliced: call.sliced,
+                ..Call::new(call.command, call.args.clone())
+            };
             self.send_call(trial, &script, false, read_only, chunks.clone());
             if !self.was_script_lost().await {
                 return;
@@ -136,10 +141,14 @@ impl Requests<'_> {
         if plan::gives_values(command, &call.args) || command.treatment == Treatment::Aware("view_range") {
             self.note_read(command, &call.args, &mut expect);
         }
+        if call.sliced.is_some_and(|it| it.row.streams) {
+            expect.epoch = Some(self.store.epochs.current());
+        }
         self.note_effect(command, &call.args, &mut expect);
         // The handlers retire what they replace, so the janitor need not look.
         expect.written.clear();
-        let keys: Vec<usize> = command.keys.positions(&call.args).collect();
+        let declares_keys = call.sliced.is_none_or(|it| !it.hides_keys);
+        let keys: Vec<usize> = command.keys.positions(&call.args).filter(|_| declares_keys).collect();
         script.write_head(&mut wire, with_body, read_only, keys.len() + call.args.len() + 2);
         wire.number(keys.len());
         keys.into_iter().for_each(|at| wire.bulk(&call.args[at]));

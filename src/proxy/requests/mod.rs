@@ -10,6 +10,7 @@ mod functions;
 mod routing;
 mod runs;
 mod scripts;
+mod slices;
 mod transaction;
 mod values;
 mod wait;
@@ -255,14 +256,19 @@ impl Requests<'_> {
             self.settle().await;
         }
         let mut plan = self.plan_for(command, &request.args);
+        let mut sliced = plan::sliced(&self.store.slicing.covers(), command, &request.args);
         let for_listeners = matches!(command.treatment, Treatment::Subscription | Treatment::Reset | Treatment::Quit);
         if self.session.only_listens() && !for_listeners
-            || matches!(plan, Plan::Split | Plan::Emulate(_) | Plan::Special) && !self.server_has(command).await
+            || (matches!(plan, Plan::Split | Plan::Emulate(_) | Plan::Special) || sliced.is_some())
+                && !self.server_has(command).await
             || plan == Plan::Unlink && !self.session.rights().unlinks(self.store, &self.session.lanes()).await
         {
-            plan = Plan::Forward;
+            (plan, sliced) = (Plan::Forward, None);
         }
         match plan {
+            Plan::Forward | Plan::Hide | Plan::Emulate(_) if let Some(row) = sliced => {
+                self.slice(request, row, plan).await
+            }
             Plan::Forward | Plan::Join | Plan::Hide | Plan::Unlink => self.pass(request, plan).await,
             Plan::Split => self.split(request).await,
             Plan::Emulate(handler) => self.emulate(request, handler).await,

@@ -37,7 +37,7 @@ impl Requests<'_> {
         if self.is_congested() {
             return Stop::Congested;
         }
-        let (limits, policy) = (self.limits(), Self::policy(self.store));
+        let (limits, policy, covers) = (self.limits(), Self::policy(self.store), self.store.slicing.covers());
         let ordinary = limits.admitted && self.reply_mode == ReplyMode::On && !session.only_listens();
         let ordinary = ordinary && !self.after_caching && self.try_route(Lane::Small);
         self.muted = false;
@@ -74,6 +74,7 @@ impl Requests<'_> {
             self.observe(command, &request, length);
             let (plan, only_reads) = (plan::plan(command, &request, &policy), command.effect == Effect::Reads);
             let is_simple = match plan {
+                Plan::Forward if plan::sliced(&covers, command, &request).is_some() => false,
                 Plan::Forward => true,
                 Plan::Join => !self.reads_likely_chunked(command, &request),
                 Plan::Unlink => session.rights().unlinks.get() == Some(true),

@@ -75,7 +75,7 @@ impl Requests<'_> {
         std::mem::replace(&mut call.args[at], Bytes::copy_from_slice(&manifest.encode(&self.store.namespace)))
     }
 
-    async fn stage(&self, owner: Bytes, manifest: Manifest, mut bytes: Bytes) -> Upload {
+    pub(super) async fn stage(&self, owner: Bytes, manifest: Manifest, mut bytes: Bytes) -> Upload {
         let mut upload = Upload::of(self.store, self.lanes_ahead(), owner, manifest);
         while let wanted @ 1.. = upload.wanted() {
             upload.push(bytes.split_to(wanted)).await;

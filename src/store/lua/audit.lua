@@ -27,7 +27,7 @@ function list_values(from)
   local found = {}
   local next_from = walk_ledger(from, function(records)
     for _, record in ipairs(records) do
-      if record.state == LIVE and holds(record.owner, record.id) then
+      if record.state == LIVE and record.kind == 0 and holds(record.owner, record.id) then
         found[#found + 1] = { record.owner, peek(record.owner), call('pttl', record.owner) }
       end
     end
@@ -42,7 +42,8 @@ function count_orphans(from, slack)
   local counts = { 0, 0, 0, 0, 0 }
   counts[1] = walk_ledger(from, function(records, shard)
     for _, record in ipairs(records) do
-      if record.state >= RETIRED or record.state == LIVE and not holds(record.owner, record.id)
+      if record.state >= RETIRED or record.state == LIVE
+        and not (record.kind == 0 and holds(record.owner, record.id) or record.kind > 0 and serves_a_key(record))
         or record.state == UPLOADING and record.leased <= now() then
         local due = tonumber(call('zscore', base .. 'd:' .. shard, record.id)) or 0
         for at = 2, math.max(due, record.since, record.leased) + slack < now() and 4 or 2, 2 do
@@ -65,7 +66,8 @@ function settle_ledger(from, grace)
     for _, record in ipairs(records) do
       local wanted = record.state < RETIRED and look(record)
       if wanted or kept_until(record) > now() or record.since > now() - grace then
-        kept[#kept + 1] = record.state == LIVE and 2 or record.state == UPLOADING and 3 or 4
+        local in_use = record.state == LIVE and (record.kind == 0 or record.kind == COLLECTION and serves_a_key(record))
+        kept[#kept + 1] = in_use and 2 or record.state < RETIRED and 3 or 4
       else
         allowance = left
         if not free(record) or allowance <= 0 then

@@ -15,13 +15,13 @@ function record_scripts()
   end
 end
 
--- A flush or swap in a client's script. Redis's scripts survive it, so their map must.
+-- A flush or swap in a client's script. Redis's scripts survive it, so their map must, and so must the slicing rules.
 ---@type fun(a: Args): any
 function on_flush(a)
   local maps = {}
   in_database(0, function()
-    for digit = 0, 15 do
-      local map = base .. string.format('s:1:%x', digit)
+    for digit = 0, 16 do
+      local map = base .. (digit < 16 and string.format('s:1:%x', digit) or 's:rules')
       local fields = try('hgetall', map)
       maps[map] = fields.map and flatten(fields.map) or fields
       if a[1]:lower() == 'swapdb' then

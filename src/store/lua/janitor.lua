@@ -46,6 +46,10 @@ end
 -- Returns whether chunks remain.
 ---@type fun(id: string): boolean
 function look_unrecorded(id)
+  -- The header of a collection, whose slices may be too many to count here.
+  if call('type', chunk_key(id, 0)).ok == 'hash' then
+    return true
+  end
   local count, reach = 0, 0
   repeat
     local present = on_chunks('exists', id, reach, reach + PROBE)
@@ -84,6 +88,8 @@ end
 function look(record)
   if record.state == UPLOADING and record.leased > now() then
     return record.leased
+  elseif record.state == LIVE and record.kind > 0 then
+    return look_at_sliced(record)
   elseif record.state == LIVE then
     local certain, held = pcall(holds, record.owner, record.id)
     if not certain then
@@ -253,6 +259,12 @@ function reclaim(safe, floor, grace, budget)
   return { now(), queued_garbage(), (allowance <= 0 or #ids == 64) and 1 or 0 }
 end
 
+---@type fun(record: Record): boolean
+function seems_broken(record)
+  allowance = allowance - record.chunks / 8
+  return not is_whole(record) or try('exists', record.owner) == 0
+end
+
 -- Returns how many values it saw, and how many of them were broken. It reads no owner, which would make it look used.
 ---@type fun(shard: string): integer, integer
 function hunt_shard(shard)
@@ -261,8 +273,7 @@ function hunt_shard(shard)
     local record = unpack_record(fields[at], fields[at + 1])
     recorded[record.id], allowance = true, allowance - 1
     if record.state == LIVE and (eviction == ANY_KEY or record.expiry > 0) then
-      allowance = allowance - record.chunks / 8
-      local is_suspect = not is_whole(record) or try('exists', record.owner) == 0
+      local is_suspect = (record.kind > 0 and sliced_seems_broken or seems_broken)(record)
       found = found + (is_suspect and not look(record) and 1 or 0)
     end
   end

@@ -134,14 +134,19 @@ function on_restore(a)
   return reply
 end
 
--- The other server would get a manifest without its chunks.
----@type fun(a: Args): any
-function on_migrate(a)
+---@type fun(a: Args): string[]
+function keys_to_migrate(a)
   local keys = { a[4] }
   for at = #a, 7, -1 do
     keys = a[4] == '' and a[at]:lower() == 'keys' and { unpack(a, at + 1) } or keys
   end
-  for _, key in ipairs(keys) do
+  return keys
+end
+
+-- The other server would get a manifest without its chunks.
+---@type fun(a: Args): any
+function on_migrate(a)
+  for _, key in ipairs(keys_to_migrate(a)) do
     if chunked(key) then
       return { err = 'ERR morsel: MIGRATE cannot move a chunked value; use DUMP and RESTORE' }
     end

@@ -127,7 +127,7 @@ function rescue()
       local fields = call('hgetall', base .. 'l:' .. shard)
       for at = 1, #fields, 2 do
         local record, parts = unpack_record(fields[at], fields[at + 1]), {}
-        if owners[record.owner] and record.state ~= FREEING and is_whole(record) then
+        if owners[record.owner] and record.kind == 0 and record.state ~= FREEING and is_whole(record) then
           for index = 1, record.chunks do
             parts[index] = call('get', chunk_key(record.id, index - 1))
           end

@@ -2,6 +2,7 @@
 
 ---@class Record
 ---@field id string
+---@field kind integer 0 for a string; slices/members.lua has the others.
 ---@field state integer
 ---@field expiry number The deadline that its chunks carry, or 0.
 ---@field since number When it entered its state.
@@ -28,8 +29,8 @@ garbage = 0
 
 ---@type fun(id: string, packed: string): Record
 function unpack_record(id, packed)
-  local state, expiry, since, leased, pinned, readers, chunks, bytes, at = struct.unpack('>BddddI4I4d', packed)
-  return { id = id, state = state, expiry = expiry, since = since, leased = leased, pinned = pinned,
+  local kind, state, expiry, since, leased, pinned, readers, chunks, bytes, at = struct.unpack('>BBddddI4I4d', packed)
+  return { id = id, kind = kind, state = state, expiry = expiry, since = since, leased = leased, pinned = pinned,
     readers = readers, chunks = chunks, bytes = bytes, owner = packed:sub(at) }
 end
 
@@ -41,8 +42,8 @@ end
 
 ---@type fun(r: Record)
 function save(r)
-  call('hset', base .. 'l:' .. r.id:sub(1, 3), r.id,
-    struct.pack('>BddddI4I4d', r.state, r.expiry, r.since, r.leased, r.pinned, r.readers, r.chunks, r.bytes) .. r.owner)
+  call('hset', base .. 'l:' .. r.id:sub(1, 3), r.id, struct.pack('>BBddddI4I4d',
+    r.kind, r.state, r.expiry, r.since, r.leased, r.pinned, r.readers, r.chunks, r.bytes) .. r.owner)
 end
 
 ---@type fun(id: string, due: number)
@@ -55,7 +56,7 @@ end
 -- Writes the first record of a value. This comes before its first chunk, so that no chunk is ever unaccounted for.
 ---@type fun(id: string, state: integer, chunks: integer, bytes: number, owner: string): Record
 function enroll(id, state, chunks, bytes, owner)
-  local record = { id = id, state = state, expiry = 0, since = now(), leased = 0, pinned = 0,
+  local record = { id = id, kind = 0, state = state, expiry = 0, since = now(), leased = 0, pinned = 0,
     readers = 0, chunks = chunks, bytes = bytes, owner = owner }
   save(record)
   schedule(id, now() + FIRST_LOOK)

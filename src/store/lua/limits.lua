@@ -1,11 +1,18 @@
 -- The rules `max_elements` and `max_value_size`, where only Redis knows whether a write would pass them.
 
+-- Asks for a collection's size, or about a member. Under a slicing rule, `sliced_within_limit` replaces it.
+---@type fun(name: string, key: string, member: string?): any
+ask = try
+
 -- How many of the arguments from `first` on, every `step`th, the collection lacks.
 ---@type fun(a: Args, lookup: string, first: integer, step: integer): integer
 function count_absent(a, lookup, first, step)
   local seen, absent = {}, 0
   for at = first, #a, step do
-    local found = seen[a[at]] or call(lookup, a[2], a[at])
+    local found = seen[a[at]] or ask(lookup, a[2], a[at])
+    if failure(found) then
+      error(found.err, 0)
+    end
     seen[a[at]], absent = true, absent + ((not found or found == 0) and 1 or 0)
   end
   return absent
@@ -48,7 +55,7 @@ function count_added(a, name, size, limit)
   elseif name == 'sadd' then
     return count_absent(a, 'sismember', 3, 1)
   elseif name == 'smove' then
-    return try('sismember', a[2], a[4]) == 1 and 1 - call('sismember', a[3], a[4]) or 0
+    return ask('sismember', a[2], a[4]) == 1 and 1 - ask('sismember', a[3], a[4]) or 0
   elseif name == 'zadd' or name == 'zincrby' or name == 'geoadd' then
     local at, options = read_options(a, ' nx xx gt lt ch incr ')
     local step = name == 'geoadd' and 3 or 2
@@ -72,12 +79,13 @@ function exact_reply(a, name, reply)
   return (name == 'zadd' or name == 'zincrby') and type(reply) == 'string' and { ok = ',' .. reply } or reply
 end
 
----@type fun(a: Args): any
-function add_within_limit(a)
+-- The error for a write that would pass `max_elements`.
+---@type fun(a: Args): table?
+function past_limit(a)
   local name = a[1]:lower()
   local key = (name == 'smove' or name == 'lmove' or name == 'rpoplpush') and a[3] or a[2]
   local sizes = { h = 'hlen', s = 'scard', z = 'zcard', g = 'zcard', l = 'llen', r = 'llen', x = 'xlen' }
-  local size, limit = try(sizes[name:sub(1, 1)], key), select(3, rule_for(key))
+  local size, limit = ask(sizes[name:sub(1, 1)], key), select(3, rule_for(key))
   if failure(size) and not size.err:find('^WRONGTYPE') then
     return size
   elseif not failure(size) and size + #a - 2 > limit then
@@ -87,7 +95,11 @@ function add_within_limit(a)
       return { err = words:format(size + added, limit) }
     end
   end
-  return exact_reply(a, name, run(a))
+end
+
+---@type fun(a: Args): any
+function add_within_limit(a)
+  return past_limit(a) or exact_reply(a, a[1]:lower(), run(a))
 end
 
 ---@type fun(a: Args): any

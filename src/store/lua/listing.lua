@@ -18,7 +18,7 @@ end
 ---@type fun(): integer, integer
 function own_keys()
   local totals, fixed = call('hmget', base .. 'totals', 'chunks', 'expiring'), {}
-  for at, name in ipairs({ 'due', 'retired', 'totals' }) do
+  for at, name in ipairs({ 'due', 'retired', 'totals', 'migrating', 's:rules' }) do
     fixed[at] = base .. name
   end
   for digit = 0, 15 do

@@ -60,9 +60,14 @@ HANDLERS = {
 }
 
 -- Commands that not every server has. Each needs arguments, so its bare name runs nothing.
-RECENT = ' msetex delex delifeq digest lcs stralgo sort_ro increx '
+RECENT = ' msetex delex delifeq digest lcs stralgo sort_ro increx sintercard zintercard hgetdel hgetex hsetex hpersist '
+  .. 'hexpire hexpireat hpexpire hpexpireat hexpiretime hpexpiretime httl hpttl '
 
--- With `reply`, the command has run already and gave what may be a manifest.
+-- Gives the entry for a command that may meet a sliced key. store/slices/script.rs sets it.
+---@type fun(name: string): [function, integer]
+sliced_entry = nil
+
+-- With `reply`, the command has run already and gave what may be a manifest. With false, it may meet a sliced key.
 ---@type fun(reply: any, ...: any): any
 function intercept(reply, ...)
   local a = { ... }
@@ -79,7 +84,7 @@ function intercept(reply, ...)
   elseif a[2] and is_reserved(a[2]) and not (' echo ping publish spublish keys '):find(' ' .. name .. ' ', 1, true) then
     return { err = RESERVED }
   end
-  local entry = HANDLERS[name]
+  local entry = reply == false and sliced_entry(name) or HANDLERS[name]
   if not entry or #a ~= entry[2] and (entry[2] > 0 or #a < -entry[2])
     or RECENT:find(' ' .. name .. ' ', 1, true) and try(name).err:find('Unknown') then
     return try(...)

@@ -1,0 +1,110 @@
+//! Commands on keys under a slicing rule.
+
+use bytes::Bytes;
+
+use super::{Requests, Taken};
+use crate::command::{Effect, Sliced};
+use crate::format::is_manifest;
+use crate::plan::{self, Plan};
+use crate::proxy::expect::{Call, SlicedCall};
+use crate::proxy::replies::in_native_words;
+use crate::proxy::rights;
+use crate::resp::frame;
+use crate::store::{Entry, Eviction};
+
+/// How far ahead the end of a transaction is looked for.
+const LOOK_AHEAD: usize = 16 * 1024;
+/// A script splits a value of this length in about a millisecond.
+const LONGEST_IN_A_SCRIPT: usize = 256 * 1024;
+
+impl Requests<'_> {
+    /// `plan` is what the request would need under no rule.
+    pub(super) async fn slice(&mut self, request: Taken, row: Sliced, plan: Plan) {
+        let rights = self.chunking_rights().await;
+        if let Some(rule) = &rights.missing {
+            return self.pass_unless_sliced(request, plan, rule).await;
+        }
+        if request.command.name == "move" {
+            self.finish_reads().await;
+        }
+        let row = Sliced { is_limited: matches!(plan, Plan::Emulate(handler) if plan::enforces_limit(handler)), ..row };
+        let mut call = Call::new(request.command, request.args);
+        if let Err(error) = self.stage_long_values(&mut call, row).await {
+            let error = in_native_words(self.session, error, &call.args).await;
+            return self.refuse(error).await;
+        }
+        let row = match row.streaming() {
+            _ if !call.uploads.is_empty() => row.staged(),
+            streaming if streaming.streams && self.may_stream() => streaming,
+            _ => row,
+        };
+        // A read that finds a slice evicted removes the key. But to declare a key in a script that may write, a user
+        // must be allowed to write that key; and only tracking, on a link of the client's own, needs it declared.
+        let is_named = self.session.lanes().identity.is_named_user();
+        let hides_keys = is_named && call.only_reads() && !self.session.dedicated.get();
+        let read_only =
+            row.read_only && (self.store.health.get().eviction == Eviction::Never || is_named && !hides_keys);
+        call.sliced = Some(SlicedCall { row, read_only, hides_keys });
+        self.route_for(call.args.iter().map(Bytes::len).sum()).await;
+        self.call(call, "", &rights, None).await;
+    }
+
+    /// Uploads the chunks of field values that would take a script too long, and puts manifests in their place.
+    async fn stage_long_values(&mut self, call: &mut Call, row: Sliced) -> Result<(), Bytes> {
+        let places = (3..call.args.len()).step_by(2);
+        if !row.sets_fields() || places.clone().all(|at| call.args[at].len() <= LONGEST_IN_A_SCRIPT) {
+            return Ok(());
+        }
+        let owner = Bytes::copy_from_slice(&call.args[1]);
+        let Some(chunk_size) = self.store.chunk_size_for(&owner) else { return Ok(()) };
+        if self.transaction.as_ref().is_some_and(|transaction| transaction.has_flush) {
+            return Ok(());
+        }
+        self.store.wait_for_room().await;
+        for at in places {
+            // The script takes every manifest for one of these.
+            if call.args[at].len() > LONGEST_IN_A_SCRIPT.max(chunk_size) || is_manifest(&call.args[at]) {
+                let manifest = self.store.new_manifest(&owner, call.args[at].len());
+                let mut upload = self.stage(owner.clone(), manifest, call.args[at].clone()).await;
+                upload.finish().await?;
+                call.args[at] = Bytes::copy_from_slice(&upload.manifest.encode(&self.store.namespace));
+                if let Some(transaction) = &mut self.transaction {
+                    transaction.staged.push((upload.lanes.clone(), owner.clone(), upload.manifest));
+                }
+                call.uploads.push(upload);
+            }
+        }
+        Ok(())
+    }
+
+    /// A transaction could empty the database before its reply is fetched, unless all the rest is here to be seen.
+    fn may_stream(&self) -> bool {
+        if self.transaction.is_none() {
+            return true;
+        }
+        let input = self.session.input.borrow();
+        let ahead = input.buffer[..input.buffer.len().min(LOOK_AHEAD)].to_ascii_lowercase();
+        let Some(end) = memchr::memmem::find(&ahead, b"*1\r\n$4\r\nexec\r\n") else { return false };
+        !["flush", "swapdb", "eval", "fcall"].iter().any(|word| frame::contains(&ahead[..end], word.as_bytes()))
+    }
+
+    /// For a user who may not run morsel's scripts: it may read plain keys. A write could get round a `migrate`.
+    async fn pass_unless_sliced(&mut self, request: Taken, plan: Plan, missing: &str) {
+        let names_all_keys = !matches!(request.command.name, "scan" | "sort_ro");
+        let mut is_plain = request.command.effect == Effect::Reads && names_all_keys;
+        self.await_replies().await;
+        let lanes = self.store.upkeep_lanes(&self.lanes_ahead());
+        for at in request.command.keys.positions(&request.args) {
+            let describe = async || self.store.run(&lanes, Entry::Step("describe_sliced"), &[&request.args[at]]).await;
+            is_plain = is_plain && frame::elements(&describe().await).all(frame::is_nil);
+        }
+        match plan {
+            _ if !is_plain => {
+                let refusal: Option<Bytes> = rights::verdict(&self.session.lanes(), &request.args).await;
+                self.refuse(refusal.unwrap_or_else(|| rights::lacks(missing))).await;
+            }
+            Plan::Emulate(handler) => self.emulate(request, handler).await,
+            _ => self.pass(request, plan).await,
+        }
+    }
+}

@@ -1,0 +1,201 @@
+-- Slices a large key, or joins it again, in short steps while clients go on using it; see audit/slices.rs.
+--
+-- The key keeps its data until the last step. Meanwhile writers change the copy too, and a copy that is given up is
+-- freed once its lease has lapsed.
+
+INTERRUPTED = 'TRYAGAIN morsel: the key was replaced, or lost a part, while it was copied'
+FIELD_TTLS = 'ERR morsel: a hash whose fields have TTLs is not sliced'
+
+---@type fun(record: Record)
+function extend_lease(record)
+  record.readers, record.leased = 1, now() + LEASE_TERM
+  save(record)
+end
+
+-- Like `classify`, but the ledger makes up for a rule that Redis has lost.
+---@type fun(key: string): string, string?
+function recognise(key)
+  local kind, id = identify(key)
+  return kind, id and (slice_limit(key) or (load_record(id) or {}).owner == key) and id or nil
+end
+
+-- The arguments are keys. Answers for each plain one that has passed a limit with the memory that it takes.
+---@type fun(keys: string[]): any[]
+function oversized_collections(keys)
+  local answers = {}
+  for at, key in ipairs(keys) do
+    local kind, id = identify(key)
+    local size = not id and (kind == 'hash' or kind == 'set') and plain_size(kind, key)
+    local memory = size and memory_of(key, size > 5000 and '100' or '0')
+    answers[at] = size and (size > slice_limit(key) or memory > PLAIN_BYTES or has_large_value(kind, key)) and memory
+  end
+  return answers
+end
+
+-- The argument is a key. Returns the id of an empty collection, or nothing unless the key is a plain hash or set.
+---@type fun(a: Args): string?
+function begin_slicing(a)
+  local key = a[1]
+  local kind, id = identify(key)
+  if id or kind ~= 'hash' and kind ~= 'set' then
+    return false
+  elseif (slice_limit(key) or math.huge) == math.huge then
+    return { err = 'ERR morsel: no slicing rule is in force for this key' }
+  end
+  local c = create_collection(kind, key, {})
+  extend_lease(collection_record(c))
+  hand_over(call('hget', base .. 'migrating', key) or nil)
+  call('hset', base .. 'migrating', key, c.id)
+  return c.id
+end
+
+---@type fun(key: string, id: string): Collection
+function resume_slicing(key, id)
+  local kind, sliced = identify(key)
+  local c = not sliced and (kind == 'hash' or kind == 'set') and call('hget', base .. 'migrating', key) == id
+    and load_collection(id, key, kind) or error(INTERRUPTED, 0)
+  c.changed = true
+  extend_lease(collection_record(c))
+  return c
+end
+
+-- The arguments are the key, the id, a cursor and a count. Returns the next cursor, and the members and bytes seen.
+---@type fun(a: Args, visit: fun(c: Collection, member: string, bytes: string)): any
+function slicing_step(a, visit)
+  local c, bytes = resume_slicing(a[1], a[2]), 0
+  local page = call(c.kind == 'hash' and 'hscan' or 'sscan', c.key, a[3], 'COUNT', a[4])
+  local items = as_pairs(c.kind, page[2])
+  if c.kind == 'hash' and has_field_ttls(c.key, items) then
+    return { err = FIELD_TTLS }
+  end
+  for at = 1, #items, 2 do
+    bytes = bytes + #items[at] + #items[at + 1]
+    visit(c, items[at], items[at + 1])
+  end
+  save_header(c)
+  return { page[1], #items / 2, bytes }
+end
+
+---@type fun(a: Args): any
+function copy_step(a)
+  return slicing_step(a, put)
+end
+
+---@type fun(a: Args): any
+function verify_step(a)
+  return slicing_step(a, function(c, member, bytes) return value_of(c, member) == bytes or error(INTERRUPTED, 0) end)
+end
+
+-- The old key is unlinked under another name: Redis would free one that it overwrites at once.
+---@type fun(a: Args): any
+function finish_slicing(a)
+  local c = resume_slicing(a[1], a[2])
+  if c.count ~= plain_size(c.kind, c.key) then
+    return { err = INTERRUPTED }
+  end
+  local marker, record = new_marker(c), collection_record(c)
+  copy_deadline(c.key, marker)
+  record.readers = 0
+  save(record)
+  call('hdel', base .. 'migrating', c.key)
+  call('rename', c.key, scratch_key())
+  call('rename', marker, c.key)
+  hand_over(c.id)
+  return c.count
+end
+
+-- Gives up the copy of a key at once. The arguments are the key and the id.
+---@type fun(a: Args): any
+function cancel_slicing(a)
+  if call('hget', base .. 'migrating', a[1]) == a[2] then
+    call('hdel', base .. 'migrating', a[1])
+  end
+  hand_over(a[2])
+  return 0
+end
+
+-- The arguments are the key, the id for its plain copy, and the next hash. Returns the hash after that, which is 0 once
+-- the key is plain; or nothing, if it was not sliced.
+---@type fun(a: Args): any
+function join_some(a)
+  local key, id, hash = a[1], a[2], tonumber(a[3])
+  local kind, sliced = recognise(key)
+  local c = sliced and (load_collection(sliced, key, kind) or lose_collection(sliced, key))
+  local plain, record = chunk_key(id, 0), load_record(id)
+  if not c then
+    return hash > 0 and { err = INTERRUPTED }
+  elseif hash == 0 then
+    c.plain, record = id, enroll(id, UPLOADING, 1, c.bytes + c.big, c.key)
+    count_chunks(record, 1)
+  elseif c.plain ~= id or not record or record.state ~= UPLOADING or call('exists', plain) == 0 then
+    return { err = INTERRUPTED }
+  end
+  record.leased = now() + LEASE_TERM
+  save(record)
+  local joined, index = 0, nil
+  repeat
+    index, hash = scan_step(c, hash)
+    joined = joined + join_slice(c, index, plain)
+  until hash == 0 or joined >= (c.bytes + c.big < 256 * c.count and 4 * c.target or 1)
+  if hash > 0 then
+    save_header(c)
+    return hash
+  elseif plain_size(c.kind, plain) ~= c.count then
+    return { err = INTERRUPTED }
+  end
+  replace_key(c.key, plain)
+  count_chunks(record, -1)
+  strike(record)
+  hand_over(c.id)
+  return 0
+end
+
+-- A key that has lost a part to eviction goes.
+---@type fun(a: Args): any
+function join_step(a)
+  return emulate(join_some, a)
+end
+
+-- The arguments are keys. Answers for each that is sliced with its type and id, and unless the header is lost, the
+-- numbers of its members, of its slices, of the bytes in those, of the bytes in chunked values, and of its snapshots.
+---@type fun(keys: string[]): any[]
+function describe_sliced(keys)
+  local answers = {}
+  for at, key in ipairs(keys) do
+    local kind, id = recognise(key)
+    local c = id and load_collection(id)
+    answers[at] = c and { kind, id, c.count, c.slices, c.bytes, c.big, #c.snapshots / 32 }
+      or id and { kind, id } or false
+  end
+  return answers
+end
+
+-- The arguments are a key, its id and the first slice to look at. Returns the next, or 0; how many parts are missing;
+-- whether Redis may have evicted them; and the ids that have no record.
+---@type fun(a: Args): any
+function examine_slices(a)
+  local key, id, first = a[1], a[2], tonumber(a[3])
+  local c, unrecorded, may_evict = load_collection(id), { not load_record(id) and id or nil }, evictable(key) and 1 or 0
+  local is_held = select(2, identify(key)) == id
+  if not c or not is_held or first >= c.slices then
+    return { 0, is_held and not c and 1 or 0, may_evict, unrecorded }
+  end
+  local stop = math.min(first + (c.big > 0 and 32 or BATCH), c.slices)
+  local lacking = stop - first - on_chunks('exists', id, first + 1, stop + 1)
+  for index = first, stop - 1 do
+    each_chunked(c, index, function(value)
+      lacking = lacking + (is_whole(value) and 0 or 1)
+      unrecorded[#unrecorded + 1] = not load_record(value.id) and value.id or nil
+    end)
+  end
+  return { stop < c.slices and stop or 0, lacking, may_evict, unrecorded }
+end
+
+-- Whether a record of a sliced key's has its use: a collection's, while its key holds it.
+---@type fun(record: Record): boolean
+function serves_a_key(record)
+  if record.kind ~= COLLECTION then
+    return load_collection(record.owner:sub(-32)) ~= nil
+  end
+  return select(2, identify(record.owner)) == record.id
+end

@@ -1,0 +1,119 @@
+-- The commonest cases, tried before the rest of a script is even defined: building its functions takes Redis longer
+-- than these take to run. Each returns the reply, or nil before it has changed anything.
+
+-- Any read of a plain key, and the look-up of one member.
+---@type fun(a: Args): any
+function quick_read(a)
+  local kind, id = identify(a[2])
+  if not id and #a < 1000 then
+    return run(a)
+  end
+  local name = a[1]:lower()
+  local c = id and (kind == 'hash' and (name == 'hget' or name == 'hexists') or kind == 'set' and name == 'sismember')
+    and load_collection(id)
+  if not c then
+    return nil
+  elseif name ~= 'hget' then
+    permit(a)
+  end
+  local key = slice_key(id, index_of(c, a[3]))
+  local reply = try(name == 'hget' and name or 'hexists', key, a[3])
+  if type(reply) == 'string' and (c.big == 0 or #reply ~= 56) or reply == 1
+    or (reply == false or reply == 0) and call('exists', key) == 1 then
+    return reply
+  end
+end
+
+-- For a change to one member that concerns nothing but its slice: the collection, the slice and the value it has.
+---@type fun(a: Args, kind: Kind, id: string): Collection?, string?, string|false?
+function simple_change(a, kind, id)
+  local c = load_collection(id, a[2], kind)
+  if c and c.snapshots == '' and c.plain == '' then
+    local key = slice_key(id, index_of(c, a[3]))
+    local old = try('hget', key, a[3])
+    if type(old) == 'string' and #old ~= 56 or old == false and call('exists', key) == 1 then
+      return c, key, old
+    end
+  end
+end
+
+-- HSET, HMSET, HINCRBY or SADD with short arguments, on a plain key that stays one or on a slice with room.
+---@type fun(a: Args): any
+function quick_write(a)
+  local name, weight = a[1]:lower(), 0
+  for at = 3, #a do
+    weight = weight + #a[at] + 32
+    if #a[at] == 52 or #a[at] >= 56 and (#a[at] == 56 or #a[at] > rule_for(a[2])) then
+      return nil
+    end
+  end
+  local wanted, kind, id = name == 'sadd' and 'set' or 'hash', identify(a[2])
+  if not id then
+    local size = kind == wanted and call(kind == 'hash' and 'hlen' or 'scard', a[2]) or 0
+    if weight > until_measured or size + #a - 2 > slice_limit(a[2])
+      or call('hexists', base .. 'migrating', a[2]) == 1 then
+      return nil
+    end
+    return run_unrounded(a)
+  elseif kind ~= wanted or #a ~= (kind == 'hash' and 4 or 3) then
+    return nil
+  end
+  local c, key, old = simple_change(a, kind, id)
+  if not c then
+    return nil
+  end
+  local bytes, reply = a[4] or '', name == 'hmset' and { ok = 'OK' } or old and 0 or 1
+  if name == 'hincrby' then
+    local left, right = tonumber(old or '0'), tonumber(bytes)
+    -- Only where both are integers as Redis writes them, and small enough for Lua.
+    if not (left and right and #bytes < 16 and #(old or '') < 16
+      and string.format('%d %d', left, right) == (old or '0') .. ' ' .. bytes) then
+      return nil
+    end
+    reply, bytes = left + right, string.format('%d', left + right)
+  end
+  local change = #bytes + (old and -#old or #a[3])
+  c.count, c.bytes = c.count + (old and 0 or 1), c.bytes + change
+  if overfills(c, c.slices) then
+    return nil
+  elseif name ~= 'hset' then
+    permit(a)
+  end
+  if kind == 'hash' or not old then
+    touch_owner(c)
+    call('hset', key, a[3], bytes)
+  end
+  if change ~= 0 or not old then
+    save_header(c)
+  end
+  return reply
+end
+
+-- HDEL or SREM of one member, from a plain key or a slice that is left with others.
+---@type fun(a: Args): any
+function quick_remove(a)
+  local wanted, kind, id = a[1]:lower() == 'srem' and 'set' or 'hash', identify(a[2])
+  if #a > 3 or kind ~= wanted then
+    return nil
+  elseif not id then
+    local is_simple = call(kind == 'hash' and 'hlen' or 'scard', a[2]) > 3
+      and call('hexists', base .. 'migrating', a[2]) == 0
+    return is_simple and run(a) or nil
+  end
+  local c, key, old = simple_change(a, kind, id)
+  if not c then
+    return nil
+  end
+  permit(a)
+  if not old then
+    return 0
+  end
+  c.count, c.bytes = c.count - 1, c.bytes - #a[3] - #old
+  if (c.slices == 1 or overfills(c, c.slices / 4)) and call('hlen', key) > 1 then
+    begin_writing()
+    touch_owner(c)
+    call('hdel', key, a[3])
+    save_header(c)
+    return 1
+  end
+end

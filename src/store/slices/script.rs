@@ -1,0 +1,46 @@
+//! Links the Lua for sliced keys so that what is not used costs nothing: Redis builds a function only when it gets there.
+
+use crate::command::{COMMANDS, Keys, SLICED, Shape, Sliced};
+use crate::store::linker::Linker;
+
+/// The script that stands in for a client's command. It answers like an [`crate::store::Entry::Handler`].
+pub(in crate::store) fn entry_code(linker: &Linker, row: &Sliced) -> String {
+    let quick = row.quick.filter(|_| !row.is_limited).map(|quick| {
+        format!("do local done,reply=pcall({quick},ARGV)if done and reply~=nil then return{{0,reply}}end end ")
+    });
+    let handler = if row.is_limited { &format!("sliced_within_limit({})", row.handler) } else { row.handler };
+    let usual = row.usual().unwrap_or("run");
+    let full = format!(
+        "local reply=emulate(function(a)return serve_sliced({handler},a,{usual})end,ARGV)return{{garbage,reply}}"
+    );
+    linker.link_in_turn(&[&quick.unwrap_or_default(), &full])
+}
+
+/// The bodies of two functions of the prelude: one gives `may_be_sliced`, and the other the library's `intercept`.
+pub(in crate::store) fn in_prelude(linker: &Linker) -> (String, String) {
+    let rows = || SLICED.iter().filter_map(|row| Some((row, COMMANDS.iter().find(|it| it.name == row.name)?)));
+    let names = |has_one_key: bool| {
+        let chosen = rows().filter(|(_, it)| (it.keys == Keys::Span { first: 1, last: 1, step: 1 }) == has_one_key);
+        let names: Vec<&str> = chosen.map(|(row, _)| row.name).filter(|name| !name.starts_with("sort")).collect();
+        format!("' {} {}'", names.join(" "), if has_one_key { "" } else { "sort sort_ro " })
+    };
+    let test = linker.link("return may_be_sliced");
+    let test = test.replace("ONE_KEY_NAMES", &names(true)).replace("OTHER_NAMES", &names(false));
+
+    let table: Vec<String> = rows()
+        .map(|(row, command)| {
+            let shape = match row.shape {
+                Shape::Plain => "",
+                Shape::Integer => ",'integer'",
+                Shape::Map => ",'map'",
+                Shape::Set => ",'set'",
+                Shape::Pairs => ",'pairs','withvalues'",
+                Shape::Scored => ",'scored','withscores'",
+            };
+            format!("['{}']={{{},{}{shape}}}", row.name, row.handler, command.arity)
+        })
+        .collect();
+    let entries = format!("return sliced_entries({{{}}})", table.join(","));
+    let (outer, inner) = linker.link_nested("local whole=intercept sliced_entry=function(name)sliced_entry=", &entries);
+    (test, format!("{outer}(function(){inner}end)()return sliced_entry(name)end return whole"))
+}
