@@ -26,6 +26,7 @@ mod protocol;
 mod reads;
 mod scripts;
 mod settings;
+mod slices;
 mod small_commands;
 mod tools;
 mod tracking;

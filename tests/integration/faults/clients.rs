@@ -61,7 +61,7 @@ impl Worker {
 
     /// Reads and deletes both keys, trying until it has every answer.
     pub fn empty(mut self, port: u16, group: &Group) {
-        for step in [Step::MGet, Step::Del(0), Step::Del(1)] {
+        for step in [group.read(0), group.read(1), Step::Del(0), Step::Del(1)] {
             let mut attempt = || self.pipeline(&mut connect(port, group.db, 2)?, group, &[step]);
             eventually("a command is answered", || attempt().is_ok_and(|is_answered| is_answered));
         }
@@ -69,13 +69,13 @@ impl Worker {
 
     fn act(&mut self, client: &mut Client, groups: &[&Group]) -> Result<(), Gone> {
         let (group, key) = (self.rng.pick(groups), self.rng.range(0..2));
-        let steps: Vec<_> = (0..self.rng.range(2..5)).map(|_| Step::random(&mut self.rng)).collect();
+        let steps: Vec<_> = (0..self.rng.range(2..5)).map(|_| group.random_step(&mut self.rng)).collect();
         match self.rng.range(0..50) {
             0..32 => self.pipeline(client, group, &steps[..1]).map(drop),
             32..40 => self.pipeline(client, group, &steps).map(drop),
             40..45 => self.transaction(client, group, None, &steps),
             45..49 => {
-                let (call_time, read) = (now(), Step::Get(key));
+                let (call_time, read) = (now(), group.read(key));
                 if client.try_call(cmd!("WATCH", group.keys[key]))? != Reply::ok() {
                     return Err(Gone);
                 }
@@ -86,7 +86,7 @@ impl Worker {
             _ => {
                 // Leaves in the middle of a read and of a write, which must then never run.
                 let write = Step::Set(key, Piece::new(&mut self.rng)).command(&group.keys).encode();
-                send(client, [Step::Get(key).command(&group.keys)]);
+                send(client, [group.read(key).command(&group.keys)]);
                 client.try_write(&write[..self.rng.range(1..write.len())])?;
                 Err(Gone)
             }

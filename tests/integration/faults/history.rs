@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use porcupine_rs::{CheckResult, Model, Operation};
 
 use super::clients::CLIENTS;
+use super::hashes::{self, HashStep};
 use super::steps::{Answer, Pair, Step};
 use super::values::Piece;
-use crate::support::Reply;
+use crate::support::{Reply, Rng};
 
 /// Errors that promise that nothing was changed. The checker holds them to it.
 const REFUSALS: [&str; 7] =
@@ -106,12 +107,24 @@ pub fn now() -> i64 {
 pub struct Group {
     pub db: usize,
     pub keys: [String; 2],
+    pub has_hashes: bool,
     history: Mutex<History>,
 }
 
 impl Group {
     pub fn new(number: usize) -> Self {
-        Self { db: number % 2, keys: ["a", "b"].map(|name| format!("{name}{number}")), history: Mutex::default() }
+        let has_hashes = number % 8 >= 6;
+        let keys = ["a", "b"].map(|name| format!("{}{name}{number}", if has_hashes { "hash:" } else { "" }));
+        Self { db: number % 2, keys, has_hashes, history: Mutex::default() }
+    }
+
+    pub fn random_step(&self, rng: &mut Rng) -> Step {
+        if self.has_hashes { hashes::random(rng) } else { Step::random(rng) }
+    }
+
+    /// Reads all of one key.
+    pub fn read(&self, key: usize) -> Step {
+        if self.has_hashes { Step::Hash(key, HashStep::GetAll) } else { Step::Get(key) }
     }
 
     /// Notes a request that was sent at `call_time` and has just ended.

@@ -4,6 +4,7 @@
 //! long run. To cover another data type, add its commands to `steps.rs`.
 
 mod clients;
+mod hashes;
 mod history;
 mod nemesis;
 mod rig;

@@ -20,7 +20,12 @@ impl Rig {
         replica.client().ok(cmd!("REPLICAOF 127.0.0.1", primary.port()));
         let relays = [(); 3].map(|()| Relay::to(primary.port()));
         // A grace shorter than most faults, so that readers do lose their chunks.
-        let morsel = |at: usize| Morsel::to(&relays[at].url()).set("storage.grace", "100ms").tolerate("");
+        let morsel = |at: usize| {
+            Morsel::to(&relays[at].url())
+                .set("storage.grace", "100ms")
+                .config(if at == 0 { super::hashes::RULE } else { "" })
+                .tolerate("")
+        };
         let morsels =
             std::array::from_fn(|at| morsel(at).set("storage.chunk_size", ["4KiB", "10KiB", "64KiB"][at]).start());
         Self { morsels, relays, primary, replica }

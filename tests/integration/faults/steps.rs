@@ -1,5 +1,6 @@
 //! The model: commands on a pair of keys, and what one Redis would answer to each.
 
+use super::hashes::{self, HashStep};
 use super::values::{self, MARK, Piece};
 use crate::support::*;
 
@@ -30,6 +31,7 @@ pub enum Step {
     Copy(usize),
     SwapInScript,
     Flush,
+    Hash(usize, HashStep),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,11 +68,15 @@ impl Step {
     }
 
     pub fn name(&self) -> String {
+        if let Self::Hash(_, step) = self {
+            return format!("Hash{step:?}").split('(').next().unwrap_or_default().to_owned();
+        }
         format!("{self:?}").split('(').next().unwrap_or_default().to_owned()
     }
 
     pub fn only_reads(&self) -> bool {
         matches!(self, Self::Get(_) | Self::GetRange(_) | Self::GetPersist(_) | Self::MGet | Self::Strlen(_))
+            || matches!(self, Self::Hash(_, step) if step.only_reads())
     }
 
     pub fn command(self, keys: &[String; 2]) -> Command {
@@ -93,6 +99,7 @@ impl Step {
             Self::Copy(at) => cmd!("COPY", keys[at], keys[1 - at], "REPLACE"),
             Self::SwapInScript => cmd!("EVAL", SWAP, 2, keys[0], keys[1]),
             Self::Flush => cmd!("FLUSHDB"),
+            Self::Hash(at, step) => step.command(&keys[at], &keys[1 - at]),
         }
     }
 
@@ -101,6 +108,7 @@ impl Step {
         let length = |held: &[Piece]| Answer::Int(held.iter().map(|piece| i64::from(piece.len)).sum());
         match self {
             Self::Get(at) | Self::GetRange(at) | Self::GetPersist(at) => return value(pair[at].clone()),
+            Self::Hash(at, step) => return step.apply(at, pair),
             Self::MGet => return Answer::Many(pair.clone().map(value).into()),
             Self::Strlen(at) => return length(pair[at].as_deref().unwrap_or_default()),
             Self::GetSet(at, piece) => return value(pair[at].replace(vec![piece])),
@@ -133,6 +141,7 @@ impl Step {
         Some(match (self, reply) {
             (Self::Rename(_), _) if reply.is_error("no such key") => Answer::Nil,
             (Self::GetRange(_), Reply::Bulk(bytes)) if bytes.is_empty() => Answer::Nil,
+            (Self::Hash(..), Reply::Many(_, items)) => hashes::understand_all(items)?,
             (_, Reply::Status(text)) if text == "OK" => Answer::Ok,
             (_, Reply::Nil(_)) => Answer::Nil,
             (_, Reply::Int(number)) => Answer::Int(*number),
