@@ -30,6 +30,9 @@ pub struct Options {
     /// Chunked values that the janitors look after
     #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..))]
     pub values: u64,
+    /// Fields of the hash that is sliced
+    #[arg(long, default_value_t = 8_000_000)]
+    pub fields: usize,
     /// Write SVG plots of headline, sizes and connections
     #[arg(long, value_name = "FOLDER", num_args = 0..=1, require_equals = true, default_missing_value = "docs/plots")]
     pub plots: Option<PathBuf>,

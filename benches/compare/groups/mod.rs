@@ -6,6 +6,7 @@ mod headline;
 mod janitors;
 mod shapes;
 mod sizes;
+mod slices;
 
 use clap::ValueEnum;
 
@@ -25,6 +26,8 @@ pub enum Group {
     Shapes,
     /// What idle morsels cost a Redis that is full of chunked values
     Janitors,
+    /// A hash of millions of fields, plain and sliced
+    Slices,
 }
 
 impl Group {
@@ -36,6 +39,7 @@ impl Group {
             Self::Connections => connections::run(runner),
             Self::Shapes => shapes::run(runner),
             Self::Janitors => janitors::run(runner),
+            Self::Slices => slices::run(runner),
         }
     }
 }
