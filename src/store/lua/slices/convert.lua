@@ -138,7 +138,7 @@ end
 ---@type fun(kind: Kind, key: string, before: integer, weight: number, got_large_value: boolean?)
 function slice_if_large(kind, key, before, weight, got_large_value)
   local limit, size = slice_limit(key), plain_size(kind, key)
-  if defuse(kind, key, size) or limit == math.huge or before > MOST_AT_ONCE then
+  if size == 0 or defuse(kind, key, size) or limit == math.huge or before > MOST_AT_ONCE then
     return
   end
   until_measured = until_measured - weight

@@ -44,12 +44,11 @@ function rehearse(a, key)
   return failure(reply) and error(reply.err, 0) or reply
 end
 
--- A key that no command for collections accepts. Where nothing can be written, it does not exist.
+-- A key that no command for hashes or sets accepts. Where nothing can be written, one of the ledger's serves.
 ---@type fun(): string
 function wrong_key()
   local key = scratch_key()
-  try('set', key, '')
-  return key
+  return failure(try('set', key, '')) and base .. 'due' or key
 end
 
 -- Nil for a key that is not sliced.

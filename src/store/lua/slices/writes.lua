@@ -82,7 +82,8 @@ function changing(a, grows, apply)
   elseif a[1]:lower() == 'spop' then
     settle(type(reply) == 'table' and reply or { reply or nil }, 1)
   else
-    settle(a, 3, grows)
+    -- To WATCH, slicing is a change, so it waits for a command that makes one.
+    settle(a, 3, grows and (reply ~= 0 or (' hset hincrby '):find(' ' .. a[1]:lower() .. ' ', 1, true)))
   end
   return reply
 end
