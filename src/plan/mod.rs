@@ -84,6 +84,7 @@ pub fn plan(command: &Command, args: &impl Args, policy: &Policy<'_, impl Fn(&[u
             }
             _ => Plan::Forward,
         },
+        Whole("exact_bitfield") | InPlace("exact_bitfield") if !has_wide_field(args) => Plan::Emulate("on_bitfield"),
         Aware(handler) | Whole(handler) | Moves(handler) | InPlace(handler) | Counts(handler) => {
             if may_meet_manifest(handler, args) { Plan::Emulate(handler) } else { Plan::Forward }
         }
@@ -103,7 +104,7 @@ fn put(command: &Command, args: &impl Args, policy: &Policy<'_, impl Fn(&[u8]) -
         Plan::Emulate("commit_inline")
     } else if gives_values(command, args) {
         // It cannot run again, so the old value is leased as it is read.
-        Plan::Emulate("commit_simple")
+        Plan::Emulate("on_swap")
     } else {
         Plan::Forward
     }
@@ -138,6 +139,11 @@ pub fn gives_values(command: &Command, args: &impl Args) -> bool {
         Treatment::Put => command.name == "getset" || command.name == "set" && args.find(3, "get").is_some(),
         treatment => matches!(treatment, Treatment::Get | Treatment::GetEx | Treatment::Aware("on_getdel")),
     }
+}
+
+/// Whether a BITFIELD may give a number that Lua would round.
+fn has_wide_field(args: &impl Args) -> bool {
+    (3..args.count()).any(|at| matches!(args.at(at), [b'i' | b'u' | b'I' | b'U', b'5' | b'6', _]))
 }
 
 /// Some forms of a command never look into a string, and need no script.

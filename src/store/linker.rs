@@ -22,6 +22,7 @@ const LIBRARY: &[&str] = &[
     include_str!("lua/limits.lua"),
     include_str!("lua/listing.lua"),
     include_str!("lua/manifest.lua"),
+    include_str!("lua/plain.lua"),
     include_str!("lua/ranges.lua"),
     include_str!("lua/shim.lua"),
     include_str!("lua/slices/algebra.lua"),

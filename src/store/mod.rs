@@ -12,6 +12,7 @@ mod hints;
 mod keeper;
 mod linker;
 mod scripts;
+mod shim;
 mod slices;
 mod upload;
 pub mod wrap;

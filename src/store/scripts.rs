@@ -78,9 +78,35 @@ impl Scripts {
                 let mode = if entry == Entry::Handler(name) { "" } else { "untracked=true " };
                 let may_meet_loss = self.linker.link(name).contains("function lose(");
                 let runner = if may_meet_loss { "emulate" } else { "attempt" };
-                format!("{mode}local reply={runner}({name},ARGV)return{{garbage,reply}}")
+                let full = format!("reply={runner}({name},ARGV)");
+                let (shortcut, rest) = match shortcut_for(name).filter(|_| mode.is_empty()) {
+                    Some((condition, false)) => (format!("if {condition} then return{{0,run(ARGV)}}end "), full),
+                    Some((condition, true)) => (
+                        format!(
+                            "if {condition} then reply=run(ARGV)if try('strlen',KEYS[1])~=56 then return{{0,reply}}end end "
+                        ),
+                        format!("if reply then attempt(disarm,KEYS[1])else {full}end "),
+                    ),
+                    None => (String::new(), format!("{mode}{full}")),
+                };
+                let code = self.linker.link_in_turn(&[&shortcut, &(rest + "return{garbage,reply}")]);
+                return format!("local context=table.remove(ARGV)local reply {code}");
             }
         };
         format!("local context=table.remove(ARGV){}", self.linker.link(&code))
+    }
+}
+
+/// When a handler would only run the client's command, and whether that may leave a string that looks like a manifest.
+fn shortcut_for(handler: &str) -> Option<(&'static str, bool)> {
+    match handler {
+        "on_strlen" | "view_range" | "on_getrange" | "on_getbit" | "on_bitcount" | "on_bitpos" | "on_dump"
+        | "on_digest" | "on_lcs" | "on_getdel" | "on_swap" | "on_delex" | "on_delifeq" | "on_persist" | "on_rename"
+        | "on_move" | "on_float" => Some(("all_plain()", false)),
+        // With more arguments, its target may be in another database.
+        "on_copy" => Some(("#ARGV<5 and all_plain()", false)),
+        "on_setbit" | "on_setrange" | "on_bitfield" => Some(("all_plain()", true)),
+        "on_append" => Some(("all_plain(#ARGV[3])", true)),
+        _ => None,
     }
 }

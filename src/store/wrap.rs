@@ -5,8 +5,9 @@ use std::fmt::Write;
 use bytes::Bytes;
 use memchr::memmem;
 
-use super::Store;
 use super::linker::minify;
+use super::{Store, shim};
+use crate::command::COMMANDS;
 use crate::resp::frame::contains;
 
 /// Starts the name of the twin that `functions.lua` registers for each function.
@@ -49,12 +50,11 @@ impl Store {
     }
 
     fn shim(&self, source: &[u8], chunk_name: &str) -> String {
-        let template = self.catalog.template.get_or_init(|| {
-            let (test, library) = super::slices::in_prelude(&self.scripts.linker);
-            minify(include_str!("prelude.lua"))
-                .replace("return SLICING_TEST", &test)
-                .replace("return LIBRARY", &library)
-        });
+        let linker = &self.scripts.linker;
+        let template = match shim::commands_in(source) {
+            Some(commands) => &shim::prelude(linker, &commands),
+            None => self.catalog.template.get_or_init(|| shim::prelude(linker, &Vec::from_iter(COMMANDS))),
+        };
         template.replace("TAIL_CALLS", &tail_calls(source)).replace("CHUNK_NAME", &format!("'{chunk_name}'"))
     }
 }

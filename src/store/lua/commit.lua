@@ -199,6 +199,12 @@ function commit_simple(a)
   return leasing(commit(a, prepare_inline, run))
 end
 
+-- GETSET, and SET with GET, of a small value.
+---@type fun(a: Args): any
+function on_swap(a)
+  return commit_simple(a)
+end
+
 ---@type fun(a: Args): any
 function commit_inline(a)
   return leasing(commit(a, prepare_inline, run_any_write))

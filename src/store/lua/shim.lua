@@ -39,25 +39,9 @@ function on_getex(a)
   return join_reply(a, on_persist(a))
 end
 
--- Each command's handler, and its arity as in command/table.rs.
+-- Each command's handler and its arity. shim.rs fills it in from the command table.
 ---@type table<string, [function, integer]>
-HANDLERS = {
-  set = { on_set, -3 }, setnx = { on_set, 3 }, getset = { on_set, 3 }, setex = { on_set, 4 }, psetex = { on_set, 4 },
-  mset = { on_set, -3 }, msetnx = { on_set, -3 }, msetex = { on_set, -4 },
-  delex = { on_delex, -2 }, delifeq = { on_delifeq, 3 }, getex = { on_getex, -2 }, persist = { on_persist, 2 },
-  strlen = { on_strlen, 2 }, getrange = { on_getrange, 4 }, substr = { on_getrange, 4 }, getbit = { on_getbit, 3 },
-  bitcount = { on_bitcount, -2 }, bitpos = { on_bitpos, -3 }, memory = { on_memory, -2 }, object = { on_object, -2 },
-  dump = { on_dump, 2 }, digest = { on_digest, 2 }, lcs = { on_lcs, -3 }, stralgo = { on_stralgo, -2 },
-  bitop = { on_bitop, -4 }, sort = { on_sort, -2 }, sort_ro = { on_sort, -2 },
-  append = { on_append, 3 }, setbit = { on_setbit, 4 }, setrange = { on_setrange, 4 },
-  incrbyfloat = { on_float, 3 }, increx = { on_float, -2 },
-  ['bitfield'] = { on_bitfield, -2 }, bitfield_ro = { on_bitfield, -2 },
-  rename = { on_rename, 3 }, renamenx = { on_rename, 3 }, copy = { on_copy, -3 }, move = { on_move, 3 },
-  restore = { on_restore, -4 }, ['restore-asking'] = { on_restore, -4 }, migrate = { on_migrate, -6 },
-  select = { on_select, 2 }, dbsize = { on_dbsize, 1 }, keys = { on_keys, 2 }, scan = { on_scan, -2 },
-  randomkey = { on_randomkey, 1 }, info = { on_info, -1 },
-  flushdb = { on_flush, -1 }, flushall = { on_flush, -1 }, swapdb = { on_flush, 3 },
-}
+HANDLERS = nil
 
 -- Commands that not every server has. Each needs arguments, so its bare name runs nothing.
 RECENT = ' msetex delex delifeq digest lcs stralgo sort_ro increx sintercard zintercard hgetdel hgetex hsetex hpersist '

@@ -1,6 +1,6 @@
 //! Links the Lua for sliced keys so that what is not used costs nothing: Redis builds a function only when it gets there.
 
-use crate::command::{COMMANDS, Keys, SLICED, Shape, Sliced};
+use crate::command::{Command, Keys, SLICED, Shape, Sliced};
 use crate::store::linker::Linker;
 
 /// The script that stands in for a client's command. It answers like an [`crate::store::Entry::Handler`].
@@ -17,8 +17,12 @@ pub(in crate::store) fn entry_code(linker: &Linker, row: &Sliced) -> String {
 }
 
 /// The bodies of two functions of the prelude: one gives `may_be_sliced`, and the other the library's `intercept`.
-pub(in crate::store) fn in_prelude(linker: &Linker) -> (String, String) {
-    let rows = || SLICED.iter().filter_map(|row| Some((row, COMMANDS.iter().find(|it| it.name == row.name)?)));
+/// `handlers` is the statement that fills the table for plain and chunked keys.
+pub(in crate::store) fn in_prelude(linker: &Linker, handlers: &str, commands: &[&Command]) -> (String, String) {
+    let rows = || SLICED.iter().filter_map(|row| Some((row, commands.iter().find(|it| it.name == row.name)?)));
+    if rows().next().is_none() {
+        return (String::new(), linker.link(&format!("{handlers}return intercept")));
+    }
     let names = |has_one_key: bool| {
         let chosen = rows().filter(|(_, it)| (it.keys == Keys::Span { first: 1, last: 1, step: 1 }) == has_one_key);
         let names: Vec<&str> = chosen.map(|(row, _)| row.name).filter(|name| !name.starts_with("sort")).collect();
@@ -41,6 +45,7 @@ pub(in crate::store) fn in_prelude(linker: &Linker) -> (String, String) {
         })
         .collect();
     let entries = format!("return sliced_entries({{{}}})", table.join(","));
-    let (outer, inner) = linker.link_nested("local whole=intercept sliced_entry=function(name)sliced_entry=", &entries);
+    let (outer, inner) = linker
+        .link_nested(&format!("{handlers}local whole=intercept sliced_entry=function(name)sliced_entry="), &entries);
     (test, format!("{outer}(function(){inner}end)()return sliced_entry(name)end return whole"))
 }
