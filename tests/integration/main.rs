@@ -13,6 +13,7 @@ mod decoders;
 mod differential;
 mod eviction;
 mod faults;
+mod fixtures;
 mod globs;
 mod hidden_keys;
 mod isolation;
