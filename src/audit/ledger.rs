@@ -3,20 +3,15 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use foldhash::HashMap;
 
 use super::database::{Database, natural, naturals, parts};
+use super::report::{ChunkedValue, Kind};
 use super::{Error, Result};
 use crate::format::Manifest;
 use crate::resp::frame;
 
 const RETRY: Duration = Duration::from_millis(250);
-
-/// A chunked value that a key holds.
-pub(super) struct Held<'a> {
-    pub key: &'a [u8],
-    pub manifest: Manifest,
-    pub ttl_ms: Option<u64>,
-}
 
 /// The state of one value's chunks.
 #[derive(Debug, Default)]
@@ -58,21 +53,33 @@ impl Database<'_> {
         Ok(())
     }
 
-    /// Shows `visit` each chunked value in the job's scope.
-    pub async fn held_values(&self, mut visit: impl FnMut(Held<'_>)) -> Result<()> {
+    /// Gives `visit` each chunked value and sliced key in the job's scope.
+    pub async fn held_values(&self, mut visit: impl FnMut(ChunkedValue)) -> Result<()> {
+        let (db, mut others) = (self.number, HashMap::default());
         let take = |reply: &Bytes| {
             let [_, values] = parts(reply)?;
             for value in frame::elements(values) {
-                let [key, manifest, ttl] = parts(value)?;
-                let manifest = frame::bulk(manifest).and_then(|it| Manifest::decode(it, &self.job.store.namespace));
-                if let (Some(key), Some(Ok(manifest))) = (frame::bulk(key).filter(|key| self.job.covers(key)), manifest)
+                let [key, mark, ttl] = parts(value)?;
+                let Some(key) = frame::bulk(key).filter(|key| self.job.covers(key)) else { continue };
+                if let Some(Ok(manifest)) =
+                    frame::bulk(mark).and_then(|it| Manifest::decode(it, &self.job.store.namespace))
                 {
-                    visit(Held { key, manifest, ttl_ms: natural(ttl) });
+                    let (bytes, chunks) = (manifest.length as u64, manifest.chunks() as u64);
+                    let (key, kind, ttl_ms) = (key.into(), Kind::String, natural(ttl));
+                    visit(ChunkedValue { db, key, kind, elements: None, bytes, chunks, ttl_ms });
+                } else if frame::is_nil(mark) {
+                    others.insert(Bytes::copy_from_slice(key), natural(ttl));
                 }
             }
             Ok(())
         };
-        self.walk_ledger("list_values", Duration::ZERO, take).await
+        self.walk_ledger("list_values", Duration::ZERO, take).await?;
+        for it in self.collections(&others.keys().cloned().collect::<Vec<_>>()).await? {
+            let Some((kind, sizes)) = Kind::named(it.kind.as_bytes()).zip(it.sizes) else { continue };
+            let (key, elements, ttl_ms) = (it.key[..].into(), Some(sizes.members), others[&it.key]);
+            visit(ChunkedValue { db, key, kind, elements, bytes: sizes.bytes, chunks: sizes.slices, ttl_ms });
+        }
+        Ok(())
     }
 
     /// `None` if the key holds another value by now.

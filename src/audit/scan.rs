@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::database::{Database, checked, natural};
 use super::measure::{Gauge, Measured};
-use super::report::{BigKey, ChunkedValue, Facts, Tally};
+use super::report::{BigKey, Facts, Tally};
 use super::{Error, Job, Result};
 use crate::text::{self, Key};
 
@@ -76,16 +76,5 @@ async fn list_chunked(database: &Database<'_>, tally: &mut Tally) -> Result<()> 
     if !database.has_ledger().await? {
         return Ok(());
     }
-    database
-        .held_values(|held| {
-            tally.add_chunked(ChunkedValue {
-                db: database.number,
-                key: held.key.into(),
-                bytes: held.manifest.length as u64,
-                chunks: held.manifest.chunks() as u64,
-                chunk_bytes: held.manifest.stride as u64,
-                ttl_ms: held.ttl_ms,
-            });
-        })
-        .await
+    database.held_values(|value| tally.add_chunked(value)).await
 }

@@ -18,7 +18,8 @@ impl Report {
             rows.serialize((it.db, &it.key, &it.kind, "native", it.elements, it.bytes, it.ttl_ms, verdict))?;
         }
         for it in &self.chunked.values {
-            rows.serialize((it.db, &it.key, "string", "chunked", "", it.bytes, it.ttl_ms, ("", false, "")))?;
+            let stored = if it.elements.is_some() { "sliced" } else { "chunked" };
+            rows.serialize((it.db, &it.key, &it.kind, stored, it.elements, it.bytes, it.ttl_ms, ("", false, "")))?;
         }
         out.write_all(&rows.into_inner().map_err(|error| error.into_error())?)
     }

@@ -103,8 +103,8 @@ impl Report {
         let (totals, chunked) = (&self.totals, &self.chunked);
         let chunked_rows = chunked.values.iter().map(|it| {
             html! {
-                (figure(Some(it.db.into()), text::number)) (key(&it.key)) (figure(Some(it.bytes), text::size))
-                (figure(Some(it.chunks), text::number)) (figure(Some(it.chunk_bytes), text::size)) (ttl(it.ttl_ms))
+                (figure(Some(it.db.into()), text::number)) (key(&it.key)) td { (it.kind) } (figure(it.elements, text::number))
+                (figure(Some(it.bytes), text::size)) (figure(Some(it.chunks), text::number)) (ttl(it.ttl_ms))
             }
         });
         let prefix_rows = self.prefixes.iter().flat_map(|it| [it].into_iter().chain(&it.children)).map(|it| {
@@ -136,7 +136,7 @@ impl Report {
             @if chunked.count > 0 { section {
                 h2 { "Chunked values" }
                 p.quiet { "Redis holds these in pieces, so they are not big keys. " (shortened(chunked.values.len(), chunked.count)) }
-                (table("chunked", &[">DB", "Key", ">Size", ">Chunks", ">Chunk size", ">TTL"], chunked_rows))
+                (table("chunked", &[">DB", "Key", "Type", ">Elements", ">Size", ">Pieces", ">TTL"], chunked_rows))
             } }
             @if totals.keys > 0 { section {
                 h2 { "Prefixes" }

@@ -65,13 +65,17 @@ pub struct Chunked {
     pub values: Vec<ChunkedValue>,
 }
 
+/// A chunked string, or a sliced hash or set.
 #[derive(Debug, Serialize)]
 pub struct ChunkedValue {
     pub db: u32,
     pub key: Key,
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    pub elements: Option<u64>,
     pub bytes: u64,
+    /// Or slices.
     pub chunks: u64,
-    pub chunk_bytes: u64,
     pub ttl_ms: Option<u64>,
 }
 

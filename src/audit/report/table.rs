@@ -54,11 +54,16 @@ impl Report {
             return Ok(());
         }
         let rows = chunked.values.iter().map(|it| {
-            let chunks = format!("{} x {}", text::number(it.chunks), text::size(it.chunk_bytes));
-            [it.db.to_string(), it.key.abridged(KEY_WIDTH), text::size(it.bytes), chunks, text::ttl(it.ttl_ms)]
+            let (key, elements) = (it.key.abridged(KEY_WIDTH), it.elements.map(text::number).unwrap_or_default());
+            let (size, pieces) = (text::size(it.bytes), text::number(it.chunks));
+            [it.db.to_string(), key, it.kind.to_string(), elements, size, pieces, text::ttl(it.ttl_ms)]
         });
         let (count, size) = (text::count(chunked.count, "chunked value"), text::size(chunked.bytes));
-        writeln!(out, "\n{count}, {size}\n{}", table([">DB", "KEY", ">SIZE", ">CHUNKS", ">TTL"], rows))?;
+        writeln!(
+            out,
+            "\n{count}, {size}\n{}",
+            table([">DB", "KEY", "TYPE", ">ELEMENTS", ">SIZE", ">PIECES", ">TTL"], rows)
+        )?;
         write_rest(out, chunked.count, chunked.values.len())
     }
 

@@ -21,14 +21,16 @@ function walk_ledger(from, visit)
   return number < SHARD_COUNT and number or -1
 end
 
--- Returns where to go on, then the owner, the manifest and the PTTL of each value that is in use.
+-- Returns where to go on, then the owner, the manifest and the PTTL of each value that is in use. Where the owner is no
+-- string, and so may be a sliced key, nil stands for the manifest.
 ---@type fun(from: string): any[]
 function list_values(from)
   local found = {}
   local next_from = walk_ledger(from, function(records)
     for _, record in ipairs(records) do
-      if record.state == LIVE and record.kind == 0 and holds(record.owner, record.id) then
-        found[#found + 1] = { record.owner, peek(record.owner), call('pttl', record.owner) }
+      local head = record.state == LIVE and peek(record.owner)
+      if head == nil or is_manifest(head) and id_in(head) == record.id then
+        found[#found + 1] = { record.owner, head or false, call('pttl', record.owner) }
       end
     end
   end)

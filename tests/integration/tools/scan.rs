@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{AWKWARD_KEYS, Ran, fill, keys_in, run, tool};
-use crate::support::{KIB, MIB, Process, Redis, Relay, big, cmd, payload};
+use crate::support::{KIB, MIB, Morsel, Process, Redis, Relay, big, cmd, payload};
 
 /// One key of each type just past a limit, and one just within it.
 fn redis_at_the_limits(arguments: &str) -> Redis {
@@ -116,6 +116,21 @@ fn chunked_values_are_listed_apart_under_their_own_names_also_on_a_replica() {
     redis.client().ok("ACL SETUSER auditor +eval");
     as_auditor().says("2 chunked values");
     assert_eq!(keys_in(&run(&redis, "scan --format json --match k*").json()["chunked"]["values"]), ["kept"]);
+}
+
+#[test]
+fn a_sliced_key_is_listed_once_with_its_own_type_and_is_not_big() {
+    let redis = Redis::start();
+    let morsel = Morsel::before(&redis).config("rule = [{ match = 'cart:*', slice = true }]").start();
+    fill(&mut morsel.client(), "HSET cart:1", 7000, true);
+    morsel.client().run("HSET cart:1 photo $big");
+    let report = run(&redis, "scan --format json").exits(0).json();
+    let listed = &report["chunked"]["values"];
+    assert_eq!(
+        (keys_in(listed), &listed[0]["type"], &listed[0]["elements"]),
+        (vec!["cart:1"], &json!("hash"), &json!(7001))
+    );
+    assert!(report["totals"]["bytes"].as_u64() > Some(200_000));
 }
 
 #[test]
