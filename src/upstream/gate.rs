@@ -35,23 +35,25 @@ impl Gate {
         let _turn = self.turns.acquire().await;
         loop {
             let used = std::iter::from_fn(|| self.idle.borrow_mut().pop()).find(|link| !link.is_dead());
-            let resets = used.is_some();
-            let link = used.unwrap_or_else(|| Link::open(&self.connector, &Identity::default()));
-            let replies = link.request(usize::from(resets) + usize::from(login.is_some()) + 1, |wire: &mut Wire| {
-                if resets {
-                    wire.command(&[b"RESET"]);
+            // RESET is awaited, because Redis 8 does not answer a wrong password while it has other replies to send.
+            if let Some(link) = &used
+                && let reply = link.call(&[b"RESET"]).await
+                && frame::is_error(&reply)
+                // Redis 6.2 says this if there was nothing to reset.
+                && !reply.starts_with(b"-NOAUTH")
+            {
+                if frame::contains(&reply, b"unknown command") || reply.starts_with(b"-NOPERM") {
+                    self.resets.set(false);
                 }
+                continue;
+            }
+            let link = used.unwrap_or_else(|| Link::open(&self.connector, &Identity::default()));
+            let replies = link.request(usize::from(login.is_some()) + 1, |wire: &mut Wire| {
                 if let Some(login) = login {
                     login.authenticate(wire);
                 }
                 wire.shared_command(request);
             });
-            if resets && let Err(error) = replies.checked().await {
-                if frame::contains(&error, b"unknown command") || error.starts_with(b"-NO") {
-                    self.resets.set(false);
-                }
-                continue;
-            }
             let refusal = if login.is_some() { replies.checked().await.err() } else { None };
             let reply = replies.next().await;
             if self.resets.get() && !reply.starts_with(b"-ERR Protocol error") {

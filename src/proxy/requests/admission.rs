@@ -119,12 +119,14 @@ impl Requests<'_> {
     /// Runs a command that changes who the client is, which would change a shared link for everyone.
     async fn change(&mut self, request: Taken, event: Event) {
         if self.session.dedicated.get() {
+            // Redis 8 does not answer a wrong password while it has other replies to send.
+            self.await_replies().await;
             self.send(Expect::from(event), 1, |wire| wire.share(request.raw));
             return self.await_effect().await;
         }
         self.settle().await;
         let lanes = self.session.lanes();
-        let logs_in = matches!(event, Event::Greeted { login: Some(_), .. } | Event::Reset);
+        let logs_in = matches!(event, Event::Greeted { login: Some(_), .. });
         let login = lanes.identity.login.as_ref().filter(|_| !logs_in);
         let reply = self.session.proxy.gate.ask(login, &request.args).await;
         if !frame::is_error(&reply) {

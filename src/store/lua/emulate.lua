@@ -7,10 +7,11 @@ function attempt(handler, a)
   while scratch[1] do
     try('unlink', table.remove(scratch))
   end
-  if done then
+  if done and not failure(reply) then
     return reply
   end
-  return { err = failure(reply) or reply }
+  -- Redis 6.2 puts the script's line before some errors, where clients look for their code.
+  return { err = ((failure(reply) or reply):gsub('^@user_script: %d+: %-', '')) }
 end
 
 -- If a chunk turns out to be evicted, the key goes too, and the command runs again as if Redis had evicted it whole.
