@@ -101,7 +101,7 @@ pub static COMMANDS: &[Command] = &[
     row("fcall_ro", -3, Reads, Counted(2), FCall).recent(),
     row("flushall", -1, Writes, NONE, Flush),
     row("flushdb", -1, Writes, NONE, Flush),
-    row("function", -2, Other, NONE, Function),
+    row("function", -2, Other, NONE, Function).recent(),
     row("geoadd", -5, Writes, FIRST, Native),
     row("geodist", -4, Reads, FIRST, Native),
     row("geohash", -2, Reads, FIRST, Native),

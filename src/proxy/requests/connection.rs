@@ -107,9 +107,9 @@ impl Requests<'_> {
             // Valkey would redirect a client that has this capability round the proxy.
             (b"capa", _) if self.transaction.is_none() => self.answer(Bytes::from_static(frame::OK)),
             (b"setinfo", _) if !matches!(self.route, super::Route::Kept) => {
-                self.library_info.truncate(3);
-                self.library_info.push(Bytes::copy_from_slice(&request.raw[..request.raw.len().min(1024)]));
-                self.library_info.pop_if(|kept| kept.len() < request.raw.len());
+                self.client_info.truncate(3);
+                self.client_info.push(Bytes::copy_from_slice(&request.raw[..request.raw.len().min(1024)]));
+                self.client_info.pop_if(|kept| kept.len() < request.raw.len());
                 self.pass(request, Plan::Forward).await;
             }
             (b"getname" | b"reply" | b"help", _) => self.pass(request, Plan::Forward).await,

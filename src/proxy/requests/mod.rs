@@ -69,7 +69,7 @@ struct Requests<'a> {
     muted: bool,
     after_caching: bool,
     /// CLIENT SETINFO requests, to be repeated on a link of the client's own.
-    library_info: Vec<Bytes>,
+    client_info: Vec<Bytes>,
     /// Scripts whose bodies have been sent since the last wait.
     loaded: Vec<Sha>,
     /// An unanswered read is of a key that is probably chunked. A write after it would keep it from running again.
@@ -90,7 +90,7 @@ pub(super) async fn run(session: &Session, is_local: bool) -> Closed {
         reply_mode: ReplyMode::On,
         muted: false,
         after_caching: false,
-        library_info: Vec::new(),
+        client_info: Vec::new(),
         loaded: Vec::new(),
         reads_chunks: false,
         has_written: false,

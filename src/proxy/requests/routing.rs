@@ -98,7 +98,7 @@ impl Requests<'_> {
         self.borrow_link().await;
         self.route = Route::Kept;
         if self.transaction.is_none() {
-            for request in std::mem::take(&mut self.library_info) {
+            for request in std::mem::take(&mut self.client_info) {
                 self.send(Reading::Dropped(1).into(), 1, |wire| wire.share(request));
             }
         }
