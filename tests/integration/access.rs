@@ -211,7 +211,9 @@ fn the_documented_least_acls_are_enough() {
     }
     assert!(!redis.chunks().is_empty());
     redis.wait_until_reclaimed();
-    assert_eq!(redis.client().call("ACL LOG"), Reply::array([]));
+    // Only Redis 6.2 can refuse RESET, and morsel then does without it.
+    let refusals = redis.client().call("ACL LOG");
+    assert!(refusals.items().iter().all(|entry| entry.field("object").text() == "reset"), "{refusals:?}");
 }
 
 #[test]
@@ -255,4 +257,18 @@ fn a_morsel_that_may_not_enter_a_database_says_so() {
     let morsel = Morsel::to(&format!("redis://weak:pw@127.0.0.1:{}", redis.port())).tolerate("NOPERM").start();
     morsel.client().run("SELECT 1; SET k $big");
     eventually("morsel names the command", || morsel.log().contains("'select'"));
+}
+
+/// Redis 8 itself leaves out the reply to such an AUTH, which would pair every later reply with the wrong request.
+#[test]
+fn a_wrong_password_in_a_pipeline_is_answered_in_its_place() {
+    let stack = Stack::with("--requirepass secret", |morsel| morsel);
+    stack.client().run("AUTH secret; SET k $big");
+    for state in ["PING", "CLIENT ID"] {
+        let mut client = stack.client();
+        client.run(&format!("AUTH secret; {state}"));
+        let replies = client.pipeline(&commands("PING; AUTH wrong; PING; HELLO 2 AUTH default wrong; GET k"));
+        assert!(replies[1].is_error("WRONGPASS") && replies[3].is_error("WRONGPASS"), "{replies:?}");
+        assert_eq!(replies[4], Reply::bulk(big()));
+    }
 }

@@ -233,13 +233,13 @@ fn five_thousand_clients_are_served_at_once() {
 fn after_churn_redis_has_as_few_connections_as_before() {
     let stack = capped();
     // morsel keeps one link of each kind: for small commands, for chunks, and to lend.
-    stack.client().run("SET k $big; BLPOP q 0.001");
+    stack.client().run("SET k $big; BLPOP q 0.01");
     let before = stack.redis.stat("connected_clients");
     let states = [
         "WATCH k",
         "SUBSCRIBE c",
         "BLPOP q 0",
-        "BLPOP q 0.001",
+        "BLPOP q 0.01",
         "CLIENT SETNAME n#",
         "MULTI; SET k $big",
         "SELECT #; GET k",
