@@ -14,8 +14,8 @@ use crate::plan;
 use crate::resp::frame;
 use crate::settings::Settings;
 
-/// About a millisecond of work a second, however much traffic there is.
-const SAMPLES_A_SECOND: u32 = 1000;
+/// A millisecond or two of work a second, however much traffic there is.
+const SAMPLES_A_SECOND: u32 = 500;
 const LARGE: usize = 16 * 1024;
 /// Of one command.
 const MOST_KEYS: usize = 32;
