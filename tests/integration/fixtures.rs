@@ -95,7 +95,7 @@ fn write_a_fixture() {
         if write == "ZADD" {
             items.reverse();
         }
-        commands.push(cmd!(write, key).with(&Command(items)));
+        commands.push(cmd!(write, key).with(Command(items)));
         let deadline = direct.call(cmd!("PEXPIRETIME", key)).int();
         commands.extend((deadline > 0).then(|| cmd!("PEXPIREAT", key, deadline)));
     }
