@@ -77,6 +77,7 @@ end
 -- Replaces what a key holds and keeps its deadline. It changes in one step, and nobody hears of a deletion.
 ---@type fun(key: string, source: string)
 function replace_key(key, source)
+  call('hdel', base .. 'migrating', key)
   copy_deadline(key, source)
   call('rename', source, key)
 end

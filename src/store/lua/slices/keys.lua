@@ -47,7 +47,7 @@ function sliced_rename(a, usual)
   local reply = usual(a)
   if failure(reply) then
     return reply
-  elseif plain then
+  elseif c and plain then
     replace_key(a[3], plain)
     hand_over(c.id)
   elseif c then
@@ -64,7 +64,7 @@ end
 ---@type fun(c: Collection, database: string|integer, key: string): Collection
 function clone(c, database, key)
   check_whole(c, true)
-  local copy = load_collection(c.id, key, c.kind)
+  local copy = assert(load_collection(c.id, key, c.kind))
   copy.id, copy.big, copy.plain, copy.snapshots = new_id(), 0, '', ''
   in_database(database, function()
     local record = collection_record(copy)

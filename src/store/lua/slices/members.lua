@@ -26,7 +26,7 @@ end
 
 ---@type fun(id: string, key: string, chunks: integer?)
 function lose_collection(id, key, chunks)
-  lose({ id = id, key = key, chunks = chunks or 1, length = 0 })
+  lose({ id = id, key = key, chunks = chunks or 1, length = 0, stride = 0, manifest = '' })
 end
 
 -- The type that clients see, and the id of a sliced key. What looks like a marker under no rule is a client's data.
@@ -101,7 +101,7 @@ function resolve_all(c, items, step)
 end
 
 -- Shows `visit` each chunked value of a slice, with its field.
----@type fun(c: Collection, index: integer, visit: fun(value: Value, field: string))
+---@type fun(c: Collection, index: integer, visit: fun(value: Value, field: string): any)
 function each_chunked(c, index, visit)
   local items = c.big > 0 and state_of(c, index) == 'hash' and read_slice(c, index, 'hgetall') or {}
   for at = 2, #items, 2 do
@@ -114,7 +114,7 @@ end
 -- Raises a loss unless every slice is there, and with `values`, every chunked value.
 ---@type fun(c: Collection, values: boolean)
 function check_whole(c, values)
-  if not is_whole({ id = c.id, chunks = c.slices + 1 }) then
+  if on_chunks('exists', c.id, 0, c.slices + 1) <= c.slices then
     lose_collection(c.id, c.key, c.slices + 1)
   end
   for index = 0, values and c.big > 0 and c.slices - 1 or -1 do
@@ -207,7 +207,7 @@ end
 ---@type fun(id: string)
 function remove_bits(id)
   if call('unlink', chunk_key(id, 0)) == 1 then
-    count_chunks({ expiry = 0 }, -1)
+    call('hincrby', base .. 'totals', 'chunks', '-1')
   end
 end
 

@@ -33,7 +33,7 @@ function oversized_collections(keys)
 end
 
 -- The argument is a key. Returns the id of an empty collection, or nothing unless the key is a plain hash or set.
----@type fun(a: Args): string?
+---@type fun(a: Args): any
 function begin_slicing(a)
   local key = a[1]
   local kind, id = identify(key)
@@ -60,7 +60,7 @@ function resume_slicing(key, id)
 end
 
 -- The arguments are the key, the id, a cursor and a count. Returns the next cursor, and the members and bytes seen.
----@type fun(a: Args, visit: fun(c: Collection, member: string, bytes: string)): any
+---@type fun(a: Args, visit: fun(c: Collection, member: string, bytes: string): any): any
 function slicing_step(a, visit)
   local c, bytes = resume_slicing(a[1], a[2]), 0
   local page = call(c.kind == 'hash' and 'hscan' or 'sscan', c.key, a[3], 'COUNT', a[4])
@@ -132,11 +132,11 @@ function join_some(a)
   end
   record.leased = now() + LEASE_TERM
   save(record)
-  local joined, index = 0, nil
+  local joined = 0
   repeat
-    index, hash = scan_step(c, hash)
-    joined = joined + join_slice(c, index, plain)
-  until hash == 0 or joined >= (c.bytes + c.big < 256 * c.count and 4 * c.target or 1)
+    local index, next_hash = scan_step(c, hash)
+    joined, hash = joined + join_slice(c, index, plain), next_hash
+  until hash == 0 or joined >= (c.bytes + c.big < 256 * c.count and 500 or 1)
   if hash > 0 then
     save_header(c)
     return hash

@@ -220,10 +220,10 @@ function sliced_scan(a)
   return reading(a, function(c)
     rehearse(a)
     local wanted, with_values, options = scan_options(a, c.kind)
-    local hash, found, index = (tonumber(a[3]) or 0) / CURSOR_UNIT, {}, nil
+    local hash, found = (tonumber(a[3]) or 0) / CURSOR_UNIT, {}
     hash = hash % 1 == 0 and hash > 0 and hash < 2 ^ 24 and hash or 0
     repeat
-      index, hash = scan_step(c, hash)
+      local index, next_hash = scan_step(c, hash)
       local key, cursor = filled(c, index), nil
       while key and cursor ~= '0' do
         local page = call('hscan', key, cursor or '0', unpack(options))
@@ -233,7 +233,7 @@ function sliced_scan(a)
         end
         cursor = page[1]
       end
-      wanted = wanted - (key and call('hlen', key) or 0)
+      hash, wanted = next_hash, wanted - (key and call('hlen', key) or 0)
     until hash == 0 or wanted <= 0
     return { string.format('%.0f', hash * CURSOR_UNIT), found }
   end)

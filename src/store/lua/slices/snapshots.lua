@@ -91,7 +91,7 @@ function report_loss(id, index, manifest)
     local value = parse(manifest)
     lost = not is_whole(value) and (load_record(value.id) or { kind = FIELD_VALUE }).kind == FIELD_VALUE
   end
-  if lost then
+  if record and lost then
     call('unlink', record.owner)
     hand_over(id)
   end
