@@ -13,8 +13,8 @@ use crate::resp::frame;
 use crate::store::Entry;
 use crate::text;
 
-/// A step takes Redis a few milliseconds.
-const MOST_MEMBERS_A_STEP: u64 = 200;
+/// A step takes Redis a millisecond or two.
+const MOST_MEMBERS_A_STEP: u64 = 80;
 const BYTES_A_STEP: u64 = 256 * 1024;
 const KEYS_A_SCRIPT: usize = 32;
 
@@ -154,6 +154,7 @@ impl Database<'_> {
         let reply = self.step("begin_slicing", &[key]).await?;
         let Some(id) = frame::bulk(&reply) else { return Ok(Some(Outcome::Needless)) };
         let copied = async {
+            while natural(&self.step("sizing_step", &[key, id]).await?) == Some(1) {}
             self.go_through("copy_step", key, id).await?;
             self.go_through("verify_step", key, id).await?;
             self.step("finish_slicing", &[key, id]).await

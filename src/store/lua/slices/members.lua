@@ -352,6 +352,9 @@ function put(c, member, bytes, only_new)
   return old and 0 or 1
 end
 
+-- For one member. A copy whose key shrank while it was made has many slices to spare.
+MOST_MERGES = 16
+
 -- Returns 1 if the member was there.
 ---@type fun(c: Collection, member: string): integer
 function erase(c, member)
@@ -365,7 +368,11 @@ function erase(c, member)
   if c.plain ~= '' then
     mirror_to_plain(c, member)
   end
-  while c.slices > 1 and not overfills(c, c.slices / 4) and remove_slice(c) do end
+  for _ = 1, c.is_copy and 0 or MOST_MERGES do
+    if c.slices == 1 or overfills(c, c.slices / 4) or not remove_slice(c) then
+      break
+    end
+  end
   return 1
 end
 

@@ -59,6 +59,21 @@ function resume_slicing(key, id)
   return c
 end
 
+-- Makes some of the slices that the copy will need: splitting them while they are empty moves nothing.
+-- The arguments are the key and the id. Returns 1 while there are more to make.
+---@type fun(a: Args): any
+function sizing_step(a)
+  local c = resume_slicing(a[1], a[2])
+  local wanted = plain_size(c.kind, c.key) / c.target
+  for _ = 1, math.min(wanted - c.slices, 100) do
+    if not add_slice(c) then
+      return { err = INTERRUPTED }
+    end
+  end
+  save_header(c)
+  return wanted - c.slices >= 1 and 1 or 0
+end
+
 -- The arguments are the key, the id, a cursor and a count. Returns the next cursor, and the members and bytes seen.
 ---@type fun(a: Args, visit: fun(c: Collection, member: string, bytes: string): any): any
 function slicing_step(a, visit)

@@ -5,7 +5,7 @@
 function mirror_to_slices(id, kind, key, members, first)
   local c = load_collection(id, key, kind)
   check_rights()
-  c.changed = true
+  c.changed, c.is_copy = true, true
   for at = first, #members do
     local bytes = kind == 'hash' and call('hget', key, members[at])
       or kind == 'set' and call('sismember', key, members[at]) == 1 and ''
