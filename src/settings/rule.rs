@@ -59,9 +59,6 @@ impl Rule {
         if !self.chunk && self.chunk_size.is_some() {
             return Err(Error::invalid(format!("rule[{index}].chunk_size"), "contradicts chunk = false"));
         }
-        if self.slice && self.max_elements.is_some() {
-            return Err(Error::invalid(format!("rule[{index}].max_elements"), "cannot be combined with slice = true"));
-        }
         match self.slice_above {
             Some(_) if !self.slice => Err(Error::invalid(format!("rule[{index}].slice_above"), "needs slice = true")),
             Some(limit) if limit > MOST_PLAIN_MEMBERS => {

@@ -155,7 +155,6 @@ fn a_misplaced_or_unknown_name_is_refused_by_that_name() {
         ("[[rule]]\nmatch = '*'\n[[rule]]\nmatch = '*'\nspread = true", "rule[1]: unknown field `spread`"),
         ("[[rule]]\nmatch = '*'\nslice_above = 10", "rule[0].slice_above: needs slice = true"),
         ("[[rule]]\nmatch = '*'\nslice = true\nslice_above = 5001", "rule[0].slice_above: must be at most 5000"),
-        ("[[rule]]\nmatch = '*'\nslice = true\nmax_elements = 9", "rule[0].max_elements: "),
         ("[[rule]]\nchunk = false", "rule[0].match: "),
         ("[[rule]]\nmatch = '*'\nchunk_size = 1", "rule[0].chunk_size: "),
         ("[[rule]]\nmatch = '*'\nchunk = false\nchunk_size = 64", "rule[0].chunk_size: "),
