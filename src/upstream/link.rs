@@ -151,6 +151,12 @@ impl Link {
         self.0.borrow().has_script
     }
 
+    /// Whether a script from this sender would keep no one else's plain commands waiting.
+    pub fn suits_script_of(&self, inbox: &Rc<Inbox>) -> bool {
+        let state = self.0.borrow();
+        state.has_script || state.awaited.iter().all(|(sender, _)| Rc::ptr_eq(sender, inbox))
+    }
+
     /// The number of senders that await replies.
     #[inline]
     pub(super) fn load(&self) -> usize {

@@ -87,11 +87,16 @@ impl Lanes {
         }
     }
 
-    /// For a client's script: a link that has others already, if there is one.
+    /// For a client's script. Redis sends nothing on a link while its script runs, not even replies that are ready, so
+    /// it takes a link that has scripts already, or one that nobody waits on.
     pub fn shared_for_script(&self) -> Rc<Link> {
-        let takes_it = |link: &&Rc<Link>| link.has_script() && !link.is_dead() && !link.is_held_up();
-        let found = self.shared[Lane::Small as usize].borrow().iter().find(takes_it).cloned();
-        found.unwrap_or_else(|| self.shared(Lane::Small))
+        let mut links = self.shared[Lane::Small as usize].borrow_mut();
+        links.retain(|link| !link.is_dead());
+        let with_scripts = links.iter().find(|link| link.has_script() && !link.is_held_up());
+        match with_scripts.or_else(|| links.iter().min_by_key(|link| link.load())) {
+            Some(link) if with_scripts.is_some() || link.load() == 0 || links.len() >= MOST_SHARED => link.clone(),
+            _ => links.push_mut(Link::open(&self.connector, &self.identity)).clone(),
+        }
     }
 
     /// A link for one client alone.

@@ -79,3 +79,19 @@ fn busy_and_script_kill_do_not_queue_behind_the_script() {
     assert!(runner.read().is_error("killed"));
     assert!(bystander.call("GET k").is_nil());
 }
+
+#[test]
+fn a_command_sent_just_before_an_endless_script_is_still_answered() {
+    let stack = Stack::with("--lua-time-limit 10", |morsel| morsel.tolerate("BUSY"));
+    let (mut runner, mut bystander, mut direct) = (stack.client(), stack.client(), stack.direct());
+    bystander.set_timeout(std::time::Duration::from_secs(10));
+    runner.run("PING");
+    bystander.run("PING");
+    // Both then reach Redis in one read.
+    direct.ok("CLIENT PAUSE 40 ALL");
+    bystander.send("PING");
+    runner.send_all(&[cmd!("PING"), cmd!("EVAL", b"for i = 1, 1e11 do end", 0)]);
+    let reply = bystander.try_read();
+    eventually("the script is killed", || direct.call("SCRIPT KILL") == Reply::ok());
+    assert!(reply.is_ok(), "{reply:?}");
+}

@@ -66,15 +66,15 @@ impl Requests<'_> {
     }
 
     pub(super) async fn route_script(&mut self, size: usize) {
-        if size < LARGE_REQUEST
-            && self.transaction.is_none()
-            && self.session.is_settled()
-            && !self.session.dedicated.get()
-        {
-            self.session.link.replace(Some(self.session.lanes().shared_for_script()));
+        let session = self.session;
+        if size >= LARGE_REQUEST || self.transaction.is_some() || session.dedicated.get() {
+            return self.route_for(size).await;
+        }
+        let suits = session.link.borrow().as_ref().is_some_and(|link| link.suits_script_of(&session.inbox));
+        if session.is_settled() || !suits || !self.try_route(Lane::Small) {
+            self.await_replies().await;
+            session.link.replace(Some(session.lanes().shared_for_script()));
             self.route = Route::Shared(Lane::Small);
-        } else {
-            self.route_for(size).await;
         }
     }
 

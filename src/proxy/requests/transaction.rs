@@ -98,7 +98,11 @@ impl Requests<'_> {
         }
         let Some(mut transaction) = self.transaction.take() else { return };
         if let Some(held) = transaction.held.take() {
-            self.route(if held.wire.len() < LARGE_REQUEST { Lane::Small } else { Lane::Bulk }).await;
+            match held.wire.len() {
+                LARGE_REQUEST.. => self.route(Lane::Bulk).await,
+                size if held.has_script => self.route_script(size).await,
+                _ => self.route(Lane::Small).await,
+            }
             self.send_whole(held);
         }
         self.session.watching.set(false);
