@@ -41,6 +41,8 @@ fn under_rules(covers: &[Cover], command: &Command, args: &impl Args) -> Option<
         "sort" | "sort_ro" => {
             names_covered() || (3..args.count()).any(|at| covers.iter().any(|it| it.may_include_field(args.at(at))))
         }
+        // A payload that starts with zero is a string's.
+        "restore" | "restore-asking" => !args.at(3).starts_with(&[0]) && names_covered(),
         "memory" => args.is(1, "usage") && names_covered(),
         "object" => args.is(1, "encoding") && args.count() == 3 && names_covered(),
         _ => names_covered(),
