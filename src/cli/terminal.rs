@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use morsel::audit::{self, Job, Scope};
 use morsel::settings::Settings;
 use morsel::store::Store;
-use morsel::upstream::Pool;
+use morsel::upstream::{Pool, Target};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::LocalSet;
 
@@ -28,7 +27,7 @@ pub struct Terminal {
 impl Terminal {
     /// Opens no connection.
     pub fn new(settings: Settings, scope: Scope) -> anyhow::Result<Self> {
-        let pool = Pool::new(Rc::new(settings.upstream.connector()?));
+        let pool = Pool::new(Target::new(&settings.upstream, settings.upstream.connector()?));
         let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(BAR)?);
         Ok(Self { job: Job::new(Store::new(settings, pool), scope), bar, broken: RefCell::default() })
     }

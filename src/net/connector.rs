@@ -1,6 +1,5 @@
 //! Outgoing connections.
 
-use std::cell::Cell;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -15,14 +14,21 @@ pub struct Connector {
     address: Address,
     tls: Option<tls::Client>,
     timeout: Duration,
-    /// Its users count the connections that failed them.
-    pub failures: Cell<u64>,
 }
 
 impl Connector {
     /// `timeout` covers the name look-up, the connection and the handshake together. `tls` applies to TCP only.
     pub fn new(address: Address, tls: Option<tls::Client>, timeout: Duration) -> Self {
-        Self { address, tls, timeout, failures: Cell::default() }
+        Self { address, tls, timeout }
+    }
+
+    /// For another server, with the same certificates and timeout.
+    pub fn to(&self, address: Address) -> Self {
+        Self { address, ..self.clone() }
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.address
     }
 
     /// Takes the certificates of `newer`, for this and its clones. Open connections stay as they are.

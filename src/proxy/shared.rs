@@ -12,7 +12,7 @@ use crate::command::Lookup;
 use crate::net::Connector;
 use crate::settings::Settings;
 use crate::store::Store;
-use crate::upstream::{Gate, Pool};
+use crate::upstream::{Gate, Pool, Target};
 use crate::watch::Watch;
 
 pub struct Proxy {
@@ -28,13 +28,13 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn new(settings: Settings, connector: Connector) -> Rc<Self> {
-        let connector = Rc::new(connector);
-        let store = Store::new(settings, Pool::new(connector.clone()));
+        let target = Target::new(&settings.upstream, connector);
+        let store = Store::new(settings, Pool::new(target.clone()));
         Rc::new(Self {
             watch: Watch::new(store.clone()),
             store,
             clients: Clients::default(),
-            gate: Gate::new(connector),
+            gate: Gate::new(target),
             commands: Lookup::default(),
             recent_commands: RefCell::default(),
             rights: KnownRights::default(),

@@ -31,7 +31,7 @@ pub use self::server::Server;
 pub use self::sources::Sources;
 pub use self::storage::{Mode, Storage};
 pub use self::upstream::{Credentials, Upstream};
-pub use self::url::{InvalidUrl, Url};
+pub use self::url::{InvalidUrl, SentinelGroup, Url};
 use crate::glob;
 
 /// Everything that can be configured. `config/morsel.toml` shows the defaults.

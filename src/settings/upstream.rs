@@ -19,6 +19,9 @@ pub struct Upstream {
     #[serde(deserialize_with = "values::parsed")]
     pub url: Url,
     pub password_file: Option<PathBuf>,
+    /// Sentinels have users and passwords of their own.
+    pub sentinel_user: Option<String>,
+    pub sentinel_password_file: Option<PathBuf>,
     /// Trusted in place of the system's authorities.
     pub tls_ca: Option<PathBuf>,
     pub tls_cert: Option<PathBuf>,
@@ -39,6 +42,8 @@ impl Default for Upstream {
         Self {
             url: Url::default(),
             password_file: None,
+            sentinel_user: None,
+            sentinel_password_file: None,
             tls_ca: None,
             tls_cert: None,
             tls_key: None,
@@ -50,6 +55,10 @@ impl Default for Upstream {
 impl Upstream {
     pub fn credentials(&self) -> Option<Credentials> {
         Some(Credentials { user: self.url.user.clone(), password: self.url.password.clone()? })
+    }
+
+    pub fn sentinel_credentials(&self) -> Option<Credentials> {
+        Some(Credentials { user: self.sentinel_user.clone(), password: self.url.sentinels.as_ref()?.password.clone()? })
     }
 
     /// Reads the certificates, if the URL asks for TLS. Opens no connection.
@@ -72,6 +81,12 @@ impl Upstream {
                 return Err(Error::invalid(format!("upstream.{name}"), "needs a rediss:// URL in upstream.url"));
             }
         }
+        if self.sentinel_password_file.is_some() && self.url.sentinels.is_none() {
+            return Err(Error::invalid("upstream.sentinel_password_file", "needs a redis+sentinel:// URL"));
+        }
+        if self.sentinel_user.is_some() && self.sentinel_password_file.is_none() {
+            return Err(Error::invalid("upstream.sentinel_user", "needs upstream.sentinel_password_file"));
+        }
         match (&self.url.user, &self.url.password, &self.password_file) {
             (_, Some(_), Some(_)) => Err(Error::invalid("upstream.password_file", "upstream.url has a password too")),
             // redis-cli reads a lone word before the @ as a password, and most libraries as a user.
@@ -84,6 +99,9 @@ impl Upstream {
     }
 
     pub(super) fn read_password_file(&mut self) -> Result<(), Error> {
+        if let (Some(path), Some(group)) = (&self.sentinel_password_file, &mut self.url.sentinels) {
+            group.password = Some(values::read_secret("upstream.sentinel_password_file", path)?);
+        }
         let Some(path) = &self.password_file else { return Ok(()) };
         self.url.password = Some(values::read_secret("upstream.password_file", path)?);
         Ok(())

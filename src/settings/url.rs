@@ -1,4 +1,4 @@
-//! `redis://`, `rediss://` and `unix://` URLs.
+//! `redis://`, `rediss://`, `redis+sentinel://` and `unix://` URLs.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,6 +10,7 @@ use url::Host;
 use crate::net::Address;
 
 const REDIS_PORT: u16 = 6379;
+const SENTINEL_PORT: u16 = 26379;
 
 /// A parsed URL. Both `Display` and `Debug` leave out the user and the password.
 #[derive(Clone)]
@@ -18,6 +19,17 @@ pub struct Url {
     pub tls: bool,
     pub user: Option<String>,
     pub password: Option<SecretString>,
+    /// If set, they say where Redis is, and `address` is only the first of them.
+    pub sentinels: Option<SentinelGroup>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SentinelGroup {
+    pub addresses: Vec<Address>,
+    /// By which they know the primary.
+    pub name: String,
+    /// Once loaded, the one from `upstream.sentinel_password_file`.
+    pub password: Option<SecretString>,
 }
 
 /// Never quotes the URL: in a malformed one, any part may be the password.
@@ -25,6 +37,10 @@ pub struct Url {
 pub enum InvalidUrl {
     #[error("expected redis://HOST:PORT, rediss://HOST:PORT or unix:///PATH")]
     Form,
+    #[error(
+        "expected redis+sentinel://HOST:PORT,HOST:PORT/NAME, with the name by which the Sentinels know the primary"
+    )]
+    SentinelForm,
     #[error("{0} (in a password, write / as %2F, ? as %3F and # as %23)")]
     Syntax(#[from] url::ParseError),
     #[error("takes no path or options (in a password, write / as %2F, ? as %3F and # as %23)")]
@@ -38,7 +54,7 @@ pub enum InvalidUrl {
 impl Default for Url {
     fn default() -> Self {
         let address = Address::Tcp { host: "127.0.0.1".to_owned(), port: REDIS_PORT };
-        Self { address, tls: false, user: None, password: None }
+        Self { address, tls: false, user: None, password: None, sentinels: None }
     }
 }
 
@@ -46,6 +62,7 @@ impl PartialEq for Url {
     fn eq(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|url| url.password.as_ref().map(secrecy::ExposeSecret::expose_secret));
         (&self.address, self.tls, &self.user, ours) == (&other.address, other.tls, &other.user, theirs)
+            && self.to_string() == other.to_string()
     }
 }
 
@@ -53,6 +70,9 @@ impl FromStr for Url {
     type Err = InvalidUrl;
 
     fn from_str(text: &str) -> Result<Self, InvalidUrl> {
+        if let Some((scheme @ ("redis" | "rediss"), rest)) = text.split_once("+sentinel://") {
+            return sentinel_url(scheme, rest);
+        }
         // Redis clients write unix://user:password@/path, but the URL standard wants a host after credentials.
         let url = match text.strip_prefix("unix://") {
             Some(rest) if !rest.starts_with('/') => url::Url::parse(&text.replacen("@/", "@localhost/", 1))?,
@@ -74,8 +94,28 @@ impl FromStr for Url {
             tls: url.scheme() == "rediss",
             user: Some(decode(url.username())?).filter(|user| !user.is_empty()),
             password: url.password().map(decode).transpose()?.map(SecretString::from),
+            sentinels: None,
         })
     }
+}
+
+/// The URL standard has no lists of hosts, so each is read as a URL of its own.
+fn sentinel_url(scheme: &str, rest: &str) -> Result<Url, InvalidUrl> {
+    let (credentials, rest) = rest.split_at(rest.rfind('@').map_or(0, |at| at + 1));
+    let is_name = |name: &str| !name.is_empty() && !name.contains(['/', '?', '#']);
+    let (hosts, name) = rest.split_once('/').filter(|(_, name)| is_name(name)).ok_or(InvalidUrl::SentinelForm)?;
+    let parse = |host: &str| {
+        let has_port = host.contains(':') && !host.ends_with(']');
+        let port = if has_port { String::new() } else { format!(":{SENTINEL_PORT}") };
+        format!("{scheme}://{credentials}{host}{port}").parse::<Url>()
+    };
+    let mut urls = hosts.split(',').map(parse).collect::<Result<Vec<_>, _>>()?;
+    let group = SentinelGroup {
+        addresses: urls.iter().map(|url| url.address.clone()).collect(),
+        name: decode(name)?,
+        password: None,
+    };
+    Ok(Url { sentinels: Some(group), ..urls.swap_remove(0) })
 }
 
 fn tcp_address(url: &url::Url) -> Result<Address, InvalidUrl> {
@@ -104,6 +144,10 @@ fn decode(part: &str) -> Result<String, InvalidUrl> {
 
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(SentinelGroup { addresses, name, .. }) = &self.sentinels {
+            let hosts: Vec<String> = addresses.iter().map(Address::to_string).collect();
+            return write!(f, "{}+sentinel://{}/{name}", if self.tls { "rediss" } else { "redis" }, hosts.join(","));
+        }
         match &self.address {
             Address::Unix(path) => write!(f, "unix://{}", path.display()),
             address if self.tls => write!(f, "rediss://{address}"),
@@ -132,6 +176,7 @@ mod tests {
             ("rediss://:secret@[::1]:7000/", "rediss://[::1]:7000"),
             ("unix:///run/my%20redis.sock", "unix:///run/my redis.sock"),
             ("unix://app:secret@/run/redis.sock", "unix:///run/redis.sock"),
+            ("rediss+sentinel://app:secret@a,[::1],c:1/main", "rediss+sentinel://a:26379,[::1]:26379,c:1/main"),
             ("unix:/run/redis.sock", "unix:///run/redis.sock"),
         ] {
             let url: Url = text.parse().unwrap();
@@ -155,6 +200,8 @@ mod tests {
             ("http://cache", InvalidUrl::Form),
             ("redis://", InvalidUrl::Form),
             ("unix://run/redis.sock", InvalidUrl::Form),
+            ("redis+sentinel://a,b", InvalidUrl::SentinelForm),
+            ("redis+sentinel://a,b/main/3", InvalidUrl::SentinelForm),
             ("redis://cache/3", InvalidUrl::Database),
             ("redis://cache?db=3", InvalidUrl::Trailing),
             ("redis://app:12/34@cache", InvalidUrl::Trailing),

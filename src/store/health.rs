@@ -30,6 +30,7 @@ pub struct Health {
     pub fitness: Fitness,
     pub eviction: Eviction,
     pub is_replica: bool,
+    pub is_cluster: bool,
     /// It is known not to be Valkey, whose scripts also reach `redis` as `server`.
     pub is_redis: bool,
     pub used_memory: usize,
@@ -61,6 +62,7 @@ impl Store {
             eviction,
             is_redis: !info.contains("valkey_version:"),
             is_replica: field::<String>(&info, "role") == "slave",
+            is_cluster: field::<u8>(&info, "cluster_enabled") == 1,
             used_memory: field(&info, "used_memory"),
             max_memory: field(&info, "maxmemory"),
             evicted_keys: field(&info, "evicted_keys"),

@@ -22,7 +22,6 @@ use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use secrecy::ExposeSecret;
 
 pub use self::catalog::Catalog;
 pub use self::chores::Chores;
@@ -64,10 +63,7 @@ pub struct Store {
 impl Store {
     pub fn new(settings: Settings, pool: Pool) -> Rc<Self> {
         let namespace = Namespace::new(&settings.storage.prefix);
-        let own_login = settings.upstream.credentials().map(|credentials| Login {
-            user: credentials.user.map(Bytes::from),
-            password: Bytes::copy_from_slice(credentials.password.expose_secret().as_bytes()),
-        });
+        let own_login = settings.upstream.credentials().map(Login::from);
         Rc::new(Self {
             current: RefCell::new((Rc::new(settings.clone()), Context::new(&settings, &namespace))),
             settings,

@@ -13,8 +13,8 @@ use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::io::poll_read_buf;
 
 use super::link::State;
-use super::{Failure, Piece};
-use crate::net::{Connector, Reader, Writer, poll_send};
+use super::{Failure, Piece, Target};
+use crate::net::{Reader, Writer, poll_send};
 use crate::resp::{ReplyScanner, Wire, frame};
 
 /// A reply is handed on in pieces once this much of it is there, so it is never copied or held whole.
@@ -24,8 +24,8 @@ const LARGEST_READ: usize = 256 * 1024;
 /// How long a dropped link waits for Redis to take what was sent.
 const FAREWELL: Duration = Duration::from_secs(10);
 
-pub(super) async fn run(state: Rc<RefCell<State>>, connector: Rc<Connector>, handshake: (Wire, usize)) {
-    let failure = match connect(&connector, handshake).await {
+pub(super) async fn run(state: Rc<RefCell<State>>, target: Rc<Target>, handshake: (Wire, usize)) {
+    let failure = match connect(&target, handshake).await {
         Ok(mut driver) => {
             match poll_fn(|cx| driver.poll(&mut state.borrow_mut(), cx)).await {
                 Ok(()) => drop(tokio::time::timeout(FAREWELL, driver.close(&state)).await),
@@ -35,18 +35,13 @@ pub(super) async fn run(state: Rc<RefCell<State>>, connector: Rc<Connector>, han
         }
         Err(failure) => failure,
     };
-    let state = &mut *state.borrow_mut();
-    if !state.awaited.is_empty() && !matches!(failure, Failure::Refused(_)) {
-        connector.failures.update(|count| count + 1);
-    }
-    state.answer_all(&failure);
-    state.failure = Some(failure);
+    state.borrow_mut().fail(failure, &target);
 }
 
 /// No client's request is sent until the handshake has succeeded: it would run as another user, or in another database.
-async fn connect(connector: &Connector, (mut handshake, replies): (Wire, usize)) -> Result<Driver, Failure> {
+async fn connect(target: &Rc<Target>, (mut handshake, replies): (Wire, usize)) -> Result<Driver, Failure> {
     let not_sent = |error: io::Error| Failure::NotSent(error.to_string().into());
-    let (reader, writer) = connector.connect().await.map_err(not_sent)?;
+    let (reader, writer) = target.connect().await.map_err(not_sent)?;
     let (buffer, scanner) = (BytesMut::new(), ReplyScanner::default());
     let mut driver = Driver { reader, writer, buffer, scanner, scanned: 0, read_size: SMALLEST_READ, flushed: true };
     driver.writer.write_all_buf(&mut handshake).await.map_err(not_sent)?;

@@ -6,8 +6,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use tokio::sync::Semaphore;
 
-use super::{Identity, Link, Login};
-use crate::net::Connector;
+use super::{Identity, Link, Login, Target};
 use crate::resp::{Wire, frame};
 
 const MOST_LINKS: usize = 16;
@@ -18,7 +17,7 @@ const MOST_LINKS: usize = 16;
 /// Each carries one question at a time. Before AUTH, Redis closes a connection for a large request, or for a kilobyte
 /// of replies that it has not yet sent.
 pub struct Gate {
-    connector: Rc<Connector>,
+    target: Rc<Target>,
     idle: RefCell<Vec<Rc<Link>>>,
     turns: Semaphore,
     /// Some managed servers have no RESET; there every question takes a new connection.
@@ -26,8 +25,8 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(connector: Rc<Connector>) -> Self {
-        Self { connector, idle: RefCell::default(), turns: Semaphore::new(MOST_LINKS), resets: Cell::new(true) }
+    pub fn new(target: Rc<Target>) -> Self {
+        Self { target, idle: RefCell::default(), turns: Semaphore::new(MOST_LINKS), resets: Cell::new(true) }
     }
 
     /// What a new connection is answered to `request`, after it has logged in.
@@ -47,7 +46,7 @@ impl Gate {
                 }
                 continue;
             }
-            let link = used.unwrap_or_else(|| Link::open(&self.connector, &Identity::default()));
+            let link = used.unwrap_or_else(|| Link::open(&self.target, &Identity::default()));
             let replies = link.request(usize::from(login.is_some()) + 1, |wire: &mut Wire| {
                 if let Some(login) = login {
                     login.authenticate(wire);

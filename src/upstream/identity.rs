@@ -1,8 +1,10 @@
 //! What clients must have in common to share a connection.
 
 use bytes::Bytes;
+use secrecy::ExposeSecret;
 
 use crate::resp::{Protocol, Wire};
+use crate::settings::Credentials;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Login {
@@ -17,6 +19,12 @@ pub struct Identity {
     /// The login under which the client chose `db`, if it has logged in again since: the new user may lack SELECT.
     pub selected_as: Option<Option<Login>>,
     pub protocol: Protocol,
+}
+
+impl From<Credentials> for Login {
+    fn from(Credentials { user, password }: Credentials) -> Self {
+        Self { user: user.map(Bytes::from), password: Bytes::copy_from_slice(password.expose_secret().as_bytes()) }
+    }
 }
 
 impl Login {

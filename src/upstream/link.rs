@@ -9,8 +9,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::{Identity, Inbox, Piece, Replies, driver};
-use crate::net::Connector;
+use super::{Identity, Inbox, Piece, Replies, Target, driver};
 use crate::resp::{Wire, frame};
 
 /// A reply that takes this long is held up by a script, a pause or a huge reply, and new commands go another way.
@@ -59,9 +58,10 @@ pub(super) struct State {
 
 impl Link {
     /// Connects in the background; requests wait meanwhile.
-    pub fn open(connector: &Rc<Connector>, identity: &Identity) -> Rc<Self> {
+    pub fn open(target: &Rc<Target>, identity: &Identity) -> Rc<Self> {
         let state = Rc::<RefCell<State>>::default();
-        tokio::task::spawn_local(driver::run(state.clone(), connector.clone(), identity.handshake()));
+        let driver = tokio::task::spawn_local(driver::run(state.clone(), target.clone(), identity.handshake()));
+        target.enlist(&state, driver.abort_handle());
         Rc::new(Self(state))
     }
 
@@ -181,6 +181,14 @@ impl Drop for Link {
 }
 
 impl State {
+    pub fn fail(&mut self, failure: Failure, target: &Target) {
+        if !self.awaited.is_empty() && !matches!(failure, Failure::Refused(_)) {
+            target.failures.update(|count| count + 1);
+        }
+        self.answer_all(&failure);
+        self.failure = Some(failure);
+    }
+
     /// Ends every wait on this link.
     pub fn answer_all(&mut self, failure: &Failure) {
         self.outgoing = Wire::default();

@@ -9,9 +9,18 @@ mod identity;
 mod inbox;
 mod link;
 mod pool;
+mod sentinel;
+mod target;
 
 pub use gate::Gate;
 pub use identity::{Identity, Login};
 pub use inbox::{Inbox, Piece, Replies};
 pub use link::{Failure, Link};
 pub use pool::{Lane, Lanes, Pool};
+pub use target::Target;
+
+/// An error reply as a reason, without the words that a failed link has for a client.
+fn cause_in(error: &[u8]) -> String {
+    let text = crate::resp::frame::error_text(error).unwrap_or_default();
+    text.split_once("the command was not run: ").map_or(&*text, |(_, cause)| cause).to_owned()
+}

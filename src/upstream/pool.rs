@@ -5,8 +5,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::{Identity, Link};
-use crate::net::Connector;
+use super::{Identity, Link, Target};
 
 /// More links than this to a Redis that is not answering would help no one.
 const MOST_SHARED: usize = 4;
@@ -20,26 +19,26 @@ pub enum Lane {
 }
 
 pub struct Pool {
-    connector: Rc<Connector>,
+    target: Rc<Target>,
     lanes: RefCell<HashMap<Identity, Rc<Lanes>>>,
 }
 
 impl Pool {
-    pub fn new(connector: Rc<Connector>) -> Self {
-        Self { connector, lanes: RefCell::default() }
+    pub fn new(target: Rc<Target>) -> Self {
+        Self { target, lanes: RefCell::default() }
     }
 
     /// Links that could not be opened, or were lost, while requests waited on them.
     pub fn failures(&self) -> u64 {
-        self.connector.failures.get()
+        self.target.failures.get()
     }
 
     pub fn lanes(&self, identity: &Identity) -> Rc<Lanes> {
         if let Some(lanes) = self.lanes.borrow().get(identity) {
             return lanes.clone();
         }
-        let (connector, identity) = (self.connector.clone(), identity.clone());
-        let lanes = Rc::new(Lanes { identity, connector, shared: Default::default(), spare: RefCell::default() });
+        let (target, identity) = (self.target.clone(), identity.clone());
+        let lanes = Rc::new(Lanes { identity, target, shared: Default::default(), spare: RefCell::default() });
         self.lanes.borrow_mut().insert(lanes.identity.clone(), lanes.clone());
         lanes
     }
@@ -67,7 +66,7 @@ impl Pool {
 
 pub struct Lanes {
     pub identity: Identity,
-    connector: Rc<Connector>,
+    target: Rc<Target>,
     shared: [RefCell<Vec<Rc<Link>>>; 2],
     spare: RefCell<Vec<Rc<Link>>>,
 }
@@ -83,7 +82,7 @@ impl Lanes {
         }
         match links.iter().min_by_key(|link| link.load()) {
             Some(link) if links.len() >= MOST_SHARED => link.clone(),
-            _ => links.push_mut(Link::open(&self.connector, &self.identity)).clone(),
+            _ => links.push_mut(Link::open(&self.target, &self.identity)).clone(),
         }
     }
 
@@ -95,14 +94,14 @@ impl Lanes {
         let with_scripts = links.iter().find(|link| link.has_script() && !link.is_held_up());
         match with_scripts.or_else(|| links.iter().min_by_key(|link| link.load())) {
             Some(link) if with_scripts.is_some() || link.load() == 0 || links.len() >= MOST_SHARED => link.clone(),
-            _ => links.push_mut(Link::open(&self.connector, &self.identity)).clone(),
+            _ => links.push_mut(Link::open(&self.target, &self.identity)).clone(),
         }
     }
 
     /// A link for one client alone.
     pub fn borrow(&self) -> Rc<Link> {
         let spare = std::iter::from_fn(|| self.spare.borrow_mut().pop()).find(|link| !link.is_dead());
-        spare.unwrap_or_else(|| Link::open(&self.connector, &self.identity))
+        spare.unwrap_or_else(|| Link::open(&self.target, &self.identity))
     }
 
     /// Takes back a borrowed link that has no state and awaits no reply.

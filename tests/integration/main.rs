@@ -26,6 +26,7 @@ mod operation;
 mod protocol;
 mod reads;
 mod scripts;
+mod sentinel;
 mod settings;
 mod slices;
 mod small_commands;
