@@ -49,7 +49,17 @@ async fn upstream(store: &Store, out: &mut Exposition) {
 }
 
 async fn ledger(store: &Store) -> Option<[i64; 3]> {
-    let databases: Vec<String> = store.check_health().await.ok()?.iter().map(u32::to_string).collect();
+    let databases = store.check_health().await.ok()?;
+    if store.cluster().is_some() {
+        let mut sums = [0; 3];
+        for db in databases {
+            for it in store.ledgers(&store.own(db)).await.ok()? {
+                sums = [sums[0] + it.chunks, sums[1] + it.garbage, sums[2].max(it.late)];
+            }
+        }
+        return Some(sums);
+    }
+    let databases: Vec<String> = databases.iter().map(u32::to_string).collect();
     let args: Vec<&[u8]> = databases.iter().map(String::as_bytes).collect();
     let reply = store.run(&store.own(0), Entry::Function("ledger_gauges"), &args).await;
     frame::elements(&reply).filter_map(frame::integer).collect::<Vec<_>>().try_into().ok()

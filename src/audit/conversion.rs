@@ -63,7 +63,7 @@ impl Database<'_> {
         });
         checked(replies.next().await)?;
         checked(replies.next().await)?;
-        self.script(function, &[key]).await
+        self.script(self.job.store.tag_of(key), function, &[key]).await
     }
 
     /// Whether a second copy of a value would make Redis refuse its other clients' writes.

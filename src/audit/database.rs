@@ -1,13 +1,14 @@
 //! A job's own connection to one database, and its way through the keys.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
 
 use super::{Error, Job, Result};
-use crate::format::{MANIFEST_LEN, Manifest, Unreadable};
+use crate::format::{MANIFEST_LEN, Manifest, Tag, Unreadable};
 use crate::resp::{Wire, frame};
 use crate::store::Entry;
 use crate::upstream::{Lane, Lanes, Link};
@@ -70,15 +71,22 @@ impl<'a> Database<'a> {
     }
 
     /// A call of a function of the Lua library. The body goes along, so it works inside a transaction too.
-    pub fn write_script(&self, wire: &mut Wire, function: &'static str, args: &[&[u8]]) {
-        self.job.store.script(Entry::Function(function)).write_head(wire, true, false, args.len() + 2);
-        wire.number(0);
-        args.iter().for_each(|arg| wire.bulk(arg));
-        self.job.store.write_context(wire, self.number);
+    pub fn write_script(&self, wire: &mut Wire, tag: Tag, function: &'static str, args: &[&[u8]]) {
+        self.job.store.write_call(wire, tag.at(self.number), Entry::Function(function), args);
     }
 
-    pub async fn script(&self, function: &'static str, args: &[&[u8]]) -> Result<Bytes> {
-        checked(self.link().request(1, |wire| self.write_script(wire, function, args)).next().await)
+    pub async fn script(&self, tag: Tag, function: &'static str, args: &[&[u8]]) -> Result<Bytes> {
+        checked(self.link().request(1, |wire| self.write_script(wire, tag, function, args)).next().await)
+    }
+
+    /// Runs a function on some of morsel's keys, those of one tag at a time.
+    pub async fn script_on_own(&self, function: &'static str, keys: &[Bytes]) -> Result<Vec<Bytes>> {
+        let (mut groups, mut replies) = (BTreeMap::<Tag, Vec<&[u8]>>::new(), Vec::new());
+        keys.iter().for_each(|key| groups.entry(self.job.store.tag_of(key)).or_default().push(key));
+        for (tag, keys) in groups {
+            replies.push(self.script(tag, function, &keys).await?);
+        }
+        Ok(replies)
     }
 
     /// The keys in the job's scope, morsel's own among them.
@@ -141,6 +149,7 @@ impl Pages<'_> {
         };
         // A cursor counts through the table with its bits reversed.
         let share = cursor.reverse_bits() as f64 / u64::MAX as f64;
+        let share = job.store.cluster().and_then(|it| it.known_map()).map_or(share, |map| map.scanned(cursor));
         job.progress.done.set(span.start + ((span.end - span.start) as f64 * share) as u64);
         job.rest().await?;
         let cursor = cursor.to_string();

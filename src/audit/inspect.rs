@@ -69,7 +69,7 @@ async fn native(database: &Database<'_>, key: &Key, measured: Option<Measured>) 
 }
 
 async fn chunked(database: &Database<'_>, key: &Key, manifest: Manifest) -> Result<Description> {
-    let (chunks, mut names) = (manifest.chunks(), database.job.store.namespace.chunks(manifest.id));
+    let (chunks, mut names) = (manifest.chunks(), database.job.store.namespace.chunks(manifest.tag, manifest.id));
     let mut facts = vec![
         ("stored", "chunked".to_owned()),
         ("length", exact_size(manifest.length as u64)),

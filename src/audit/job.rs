@@ -118,6 +118,10 @@ impl Job {
 
     pub(super) async fn info(&self) -> Result<Info> {
         let reply = self.call(&[b"INFO"]).await.map_err(|error| self.unusable(error))?;
+        if self.store.cluster().is_none() && frame::contains(&reply, b"cluster_enabled:1") {
+            self.store.enter_cluster();
+            return Box::pin(self.info()).await;
+        }
         let own_key =
             self.store.own(0).shared(Lane::Small).call(&[b"EXISTS", self.store.namespace.absent().as_bytes()]).await;
         if own_key == frame::error(Refusal::ReservedKey) {
@@ -135,9 +139,6 @@ impl Job {
     /// The databases in scope that hold keys.
     pub(super) async fn databases(&self) -> Result<Vec<Database<'_>>> {
         let info = self.info().await?;
-        if info.is("cluster_enabled", "1") {
-            return Err(self.unusable("it is a node of a cluster, and morsel works with single servers only"));
-        }
         let (mut databases, mut total) = (Vec::new(), 0);
         for (number, counts) in info.numbered("db").filter(|(number, _)| self.scope.db.is_none_or(|db| db == *number)) {
             let keys = info::part(counts, "keys").unwrap_or(0);

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::database::{Database, natural, naturals, parts};
 use super::report::{ChunkedValue, Kind};
 use super::{Error, Result};
-use crate::format::Manifest;
+use crate::format::{Manifest, Tag};
 use crate::resp::frame;
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -32,23 +32,33 @@ pub(super) struct Left {
 
 impl Database<'_> {
     pub async fn has_ledger(&self) -> Result<bool> {
-        let [totals, shards] = self.job.store.namespace.ledger_roots();
+        if self.job.store.cluster().is_some() {
+            return Ok(true);
+        }
+        let [totals, shards] = self.job.store.namespace.ledger_roots(Tag::HOME);
         Ok(natural(&self.call(&[b"EXISTS", totals.as_bytes(), shards.as_bytes()]).await?) > Some(0))
     }
 
-    /// Calls a function that walks the ledger until it is through. Each reply starts with where to go on.
+    /// Calls a function that walks a ledger, on each, until it is through. Each reply starts with where to go on.
     pub async fn walk_ledger(
         &self,
         function: &'static str,
         time: Duration,
         mut take: impl FnMut(&Bytes) -> Result<()>,
     ) -> Result<()> {
-        let (mut from, time) = (Some(0), time.as_millis().to_string());
-        while let Some(shard) = from {
-            self.job.rest().await?;
-            let reply = self.script(function, &[shard.to_string().as_bytes(), time.as_bytes()]).await?;
-            from = natural(frame::elements(&reply).next().ok_or(Error::Unexpected)?);
-            take(&reply)?;
+        let (store, time) = (&self.job.store, time.as_millis().to_string());
+        let tags = match store.cluster() {
+            Some(_) => store.ledgers(&self.lanes).await.map_err(Error::Redis)?.iter().map(|it| it.place.tag).collect(),
+            None => vec![Tag::HOME],
+        };
+        for tag in tags {
+            let mut from = Some(0);
+            while let Some(shard) = from {
+                self.job.rest().await?;
+                let reply = self.script(tag, function, &[shard.to_string().as_bytes(), time.as_bytes()]).await?;
+                from = natural(frame::elements(&reply).next().ok_or(Error::Unexpected)?);
+                take(&reply)?;
+            }
         }
         Ok(())
     }
@@ -88,7 +98,8 @@ impl Database<'_> {
         let mut examined = Examined::default();
         while from < manifest.chunks() as u64 {
             self.job.rest().await?;
-            let reply = self.script("examine_value", &[&encoded, key, from.to_string().as_bytes()]).await?;
+            let reply =
+                self.script(manifest.tag, "examine_value", &[&encoded, key, from.to_string().as_bytes()]).await?;
             let Ok([seen, missing, evictable, recorded, readers]) = naturals(&reply) else { return Ok(None) };
             let missing = examined.missing + missing;
             examined = Examined { missing, is_evictable: evictable == 1, is_recorded: recorded == 1, readers };

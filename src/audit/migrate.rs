@@ -60,7 +60,11 @@ async fn split(database: &Database<'_>, key: &Bytes) -> Result<Option<Outcome>> 
     // No janitor may be running, so the copy goes now, also after Ctrl-C.
     _ = upload.finish().await;
     let id = upload.manifest.id.to_string();
-    while database.script("discard_copy", &[id.as_bytes()]).await.is_ok_and(|more| natural(&more) == Some(1)) {}
+    while database
+        .script(upload.manifest.tag, "discard_copy", &[id.as_bytes()])
+        .await
+        .is_ok_and(|more| natural(&more) == Some(1))
+    {}
     switched.map(|_| None)
 }
 
@@ -73,7 +77,7 @@ async fn copy_and_switch(database: &Database<'_>, upload: &mut Upload) -> Result
     // Outside a transaction, the switch would overwrite a concurrent write.
     database.call(&[b"MULTI"]).await?;
     let replies = database.link().request(2, |wire| {
-        database.write_script(wire, "switch_to_chunks", &[&manifest, &upload.owner]);
+        database.write_script(wire, upload.manifest.tag, "switch_to_chunks", &[&manifest, &upload.owner]);
         wire.command(&[b"EXEC"]);
     });
     checked(replies.next().await)?;

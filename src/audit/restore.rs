@@ -64,7 +64,7 @@ async fn join(database: &Database<'_>, key: &[u8]) -> Result<Option<Outcome>> {
     let manifest = frame::bulk(manifest).and_then(|it| Manifest::decode(it, &store.namespace)?.ok());
     let manifest = manifest.ok_or(Error::Unexpected)?;
     let converted = |garbage: &[u8]| {
-        store.note_garbage(database.number, frame::integer(garbage).unwrap_or(0));
+        store.note_garbage(manifest.tag.at(database.number), frame::integer(garbage).unwrap_or(0));
         Outcome::Converted(manifest.length as u64)
     };
     if natural(thawed) == Some(1) {
@@ -111,7 +111,7 @@ async fn stream_into_place(
         return queued.and(discarded).map(|reply| miss.map_or(Ok(reply), Err));
     }
     let replies = link.request(2, |wire| {
-        database.write_script(wire, "retire_joined", &[&manifest.encode(&store.namespace), key]);
+        database.write_script(wire, manifest.tag, "retire_joined", &[&manifest.encode(&store.namespace), key]);
         wire.command(&[b"EXEC"]);
     });
     Ok(Ok(replies.last_of(2).await))
@@ -142,8 +142,7 @@ async fn remove_own_keys(database: &Database<'_>, keeps_rules: bool) -> Result<b
     while let Some((_, mut own)) = pages.next_with_own().await? {
         own.retain(|key| !keeps_rules || *key != database.job.store.namespace.slicing_rules());
         for batch in own.chunks(200) {
-            let keys: Vec<&[u8]> = batch.iter().map(|key| &key[..]).collect();
-            if natural(&database.script("remove_own_keys", &keys).await?) != Some(1) {
+            if database.script_on_own("remove_own_keys", batch).await?.iter().any(|reply| natural(reply) != Some(1)) {
                 return Ok(false);
             }
         }

@@ -11,6 +11,9 @@ use crate::text::{self, Key};
 /// Adds to `tally` as it goes, so that an interrupted scan has something to show.
 pub async fn run(job: &Job, tally: &mut Tally) -> Result<()> {
     let databases = job.databases().await?;
+    if let Some(map) = job.store.cluster().and_then(|cluster| cluster.known_map()) {
+        tally.count_by_shard(&map);
+    }
     let lazy_expiry = expires_lazily(job).await;
     let mut denied = 0;
     for database in databases {

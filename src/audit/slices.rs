@@ -9,6 +9,7 @@ use super::database::{Database, Pages, checked, natural, parts};
 use super::inspect::Description;
 use super::{Error, Event, Outcome, Result};
 use crate::format::Id;
+use crate::format::Tag;
 use crate::resp::frame;
 use crate::store::Entry;
 use crate::text;
@@ -60,7 +61,8 @@ impl Database<'_> {
     /// Asks about many keys, and gives the answers that are not nil.
     async fn ask_each(&self, function: &'static str, keys: &[Bytes]) -> Result<Vec<(Bytes, Bytes)>> {
         let mut found = Vec::new();
-        for batch in keys.chunks(KEYS_A_SCRIPT) {
+        // In a cluster, no key is sliced.
+        for batch in keys.chunks(KEYS_A_SCRIPT).filter(|_| self.job.store.cluster().is_none()) {
             let reply = self.step(function, &batch.iter().map(|key| &key[..]).collect::<Vec<_>>()).await?;
             let answers = batch.iter().zip(frame::elements(&reply)).filter(|(_, answer)| !frame::is_nil(answer));
             found.extend(answers.map(|(key, answer)| (key.clone(), reply.slice_ref(answer))));
@@ -107,7 +109,7 @@ impl Database<'_> {
     pub async fn describe_collection(&self, collection: &Collection) -> Result<Description> {
         let mut facts = vec![("stored", "sliced".to_owned())];
         if let Some(Sizes { members, slices, bytes, chunked_bytes, snapshots }) = collection.sizes {
-            let mut names = self.job.store.namespace.chunks(collection.id);
+            let mut names = self.job.store.namespace.chunks(Tag::HOME, collection.id);
             facts.extend([
                 ("elements", text::number(members)),
                 ("size", format!("{}, with {} in chunked values", text::size(bytes), text::size(chunked_bytes))),
@@ -219,7 +221,7 @@ impl Database<'_> {
             }
         };
         if outcome.is_err() {
-            _ = self.script("discard_copy", &[id.as_bytes()]).await;
+            _ = self.script(Tag::HOME, "discard_copy", &[id.as_bytes()]).await;
         }
         concluded(outcome, bytes)
     }

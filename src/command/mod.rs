@@ -69,6 +69,7 @@ pub enum Treatment {
     Select,
     Reset,
     Acl,
+    Cluster,
     Quit,
     Replication,
     Http,
@@ -105,7 +106,7 @@ impl Treatment {
     pub fn describe(self) -> (&'static str, &'static str) {
         use Treatment::*;
         match self {
-            Native | Acl | Quit => ("Native", "Forwarded untouched."),
+            Native | Acl | Cluster | Quit => ("Native", "Forwarded untouched."),
             Del => ("Deletes", "Sent as UNLINK, if the user may run both."),
             Get | GetEx | Put => ("Carries a value", "Native while the value is small; otherwise split or joined."),
             Aware(_) => ("Knows manifests", "One small script; a range reads only its chunks."),

@@ -70,7 +70,7 @@ pub static COMMANDS: &[Command] = &[
     row("bzpopmax", -3, Writes, ALL_BUT_LAST, Blocking),
     row("bzpopmin", -3, Writes, ALL_BUT_LAST, Blocking),
     row("client", -2, Other, NONE, Client),
-    row("cluster", -2, Other, NONE, Native),
+    row("cluster", -2, Other, NONE, Cluster),
     row("clusterscan", -2, Reads, NONE, List),
     row("command", -1, Other, NONE, Native),
     row("commandlog", -2, Other, NONE, Native),

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut};
 
-use super::Namespace;
+use super::{Namespace, Tag};
 
 pub const MANIFEST_LEN: usize = 56;
 /// No UTF-8 text starts with 0xF5.
@@ -31,6 +31,7 @@ impl std::fmt::Display for Id {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Manifest {
     pub id: Id,
+    pub tag: Tag,
     pub length: usize,
     /// The length of every chunk but the last.
     pub stride: usize,
@@ -67,7 +68,8 @@ impl Manifest {
         rest.put_slice(MAGIC);
         rest.put_slice(&FORM);
         rest.put_u128(self.id.0);
-        rest.put_slice(namespace.stamp());
+        rest.put_slice(self.tag.as_bytes());
+        rest.put_slice(namespace.check());
         rest.put_u64(self.length as u64);
         rest.put_u32(self.stride as u32);
         let check: [u8; MANIFEST_LEN - CHECKED_LEN] = check(&bytes[..CHECKED_LEN]);
@@ -80,12 +82,10 @@ impl Manifest {
         let mut rest = is_manifest(bytes).then(|| &bytes[MAGIC.len()..])?;
         let (form, id, stamp) = (rest.get_u32().to_be_bytes(), Id(rest.get_u128()), rest.get_u64().to_be_bytes());
         let (length, stride) = (rest.get_u64() as usize, rest.get_u32() as usize);
-        Some(if form != FORM || stride == 0 {
-            Err(Unreadable::Format)
-        } else if stamp != *namespace.stamp() {
-            Err(Unreadable::Prefix)
-        } else {
-            Ok(Self { id, length, stride })
+        Some(match Tag::parse(&stamp[..4]) {
+            _ if form != FORM || stride == 0 => Err(Unreadable::Format),
+            Some(tag) if stamp.ends_with(namespace.check()) => Ok(Self { id, tag, length, stride }),
+            _ => Err(Unreadable::Prefix),
         })
     }
 }

@@ -5,9 +5,11 @@
 
 mod manifest;
 mod names;
+mod tag;
 
 pub use manifest::{Id, MAGIC, MANIFEST_LEN, Manifest, Unreadable, is_manifest};
 pub use names::Namespace;
+pub use tag::{Place, SLOTS, Tag, slot_of};
 
 /// How much of a value [`is_hyperloglog`] looks at.
 pub const TELLING_BYTES: usize = 8;

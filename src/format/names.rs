@@ -1,9 +1,7 @@
 //! The names of morsel's own keys.
 
-use super::{Id, manifest};
+use super::{Id, Tag, manifest};
 
-/// All of morsel's keys on a standalone server carry this hash tag, so each database has one ledger.
-const TAG: &str = "0000";
 /// Changes with the layout of a script's context, which a wrapped script must understand.
 const SCRIPT_MAP: &str = "s:1:";
 
@@ -12,15 +10,13 @@ const SCRIPT_MAP: &str = "s:1:";
 pub struct Namespace {
     prefix_len: usize,
     base: String,
-    stamp: [u8; 8],
+    check: [u8; 4],
 }
 
 impl Namespace {
     pub fn new(prefix: &str) -> Self {
-        let mut stamp = [0; 8];
-        stamp[..4].copy_from_slice(TAG.as_bytes());
-        stamp[4..].copy_from_slice(&manifest::check::<4>(prefix.as_bytes()));
-        Self { prefix_len: prefix.len(), base: format!("{prefix}{{{TAG}}}"), stamp }
+        let check = manifest::check(prefix.as_bytes());
+        Self { prefix_len: prefix.len(), base: format!("{prefix}{{{}}}", Tag::HOME), check }
     }
 
     /// What every key of morsel's starts with, whatever its tag. Clients may use other keys under the prefix.
@@ -34,30 +30,40 @@ impl Namespace {
         key.get(self.prefix_len) == Some(&b'{') && key.starts_with(self.reserved())
     }
 
-    /// The prefix and the tag.
+    /// The prefix and [`Tag::HOME`].
     pub fn base(&self) -> &str {
         &self.base
     }
 
-    /// The tag and a check of the prefix. A morsel with another prefix would take the chunks for evicted; this tells it.
-    pub fn stamp(&self) -> &[u8; 8] {
-        &self.stamp
+    /// A check of the prefix. A morsel with another prefix would take the chunks for evicted; this tells it.
+    pub fn check(&self) -> &[u8; 4] {
+        &self.check
+    }
+
+    pub fn key(&self, tag: Tag, name: impl std::fmt::Display) -> String {
+        format!("{}{tag}}}{name}", &self.base[..=self.prefix_len])
+    }
+
+    /// The tag of one of morsel's keys, and what follows it.
+    pub fn split<'a>(&self, key: &'a [u8]) -> Option<(Tag, &'a [u8])> {
+        let (tag, rest) = key.strip_prefix(self.reserved())?.split_at_checked(4)?;
+        Some((Tag::parse(tag)?, rest.strip_prefix(b"}")?))
     }
 
     /// The keys of a value's chunks, by index.
-    pub fn chunks(&self, id: Id) -> ChunkKeys {
-        let key = format!("{}c:{id}:", self.base).into_bytes();
+    pub fn chunks(&self, tag: Tag, id: Id) -> ChunkKeys {
+        let key = self.key(tag, format_args!("c:{id}:")).into_bytes();
         ChunkKeys { stem: key.len(), key }
     }
 
     /// The totals and the list of shards. A database with neither has no chunked value.
-    pub fn ledger_roots(&self) -> [String; 2] {
-        ["totals", "due"].map(|name| format!("{}{name}", self.base))
+    pub fn ledger_roots(&self, tag: Tag) -> [String; 2] {
+        ["totals", "due"].map(|name| self.key(tag, name))
     }
 
     /// Written and removed again, to give WAIT something to wait for.
-    pub fn marker(&self) -> String {
-        format!("{}marker", self.base)
+    pub fn marker(&self, tag: Tag) -> String {
+        self.key(tag, "marker")
     }
 
     /// In database 0: the slicing rules that every morsel adopts.

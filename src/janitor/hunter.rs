@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use tokio::time::sleep;
 
 use super::ask;
+use crate::format::Place;
 use crate::store::Store;
 
 /// Values that may be looked at: for each second, for each broken one that is found, and at most in a row.
@@ -25,10 +26,10 @@ pub(super) struct Hunter<'a> {
     looks: f64,
     paid_at: Instant,
     found_at: Option<Instant>,
-    rounds: HashMap<u32, Round>,
+    rounds: HashMap<Place, Round>,
 }
 
-/// One pass through a database's ledger.
+/// One pass through a ledger.
 #[derive(Clone, Copy, Default)]
 struct Round {
     rank: i64,
@@ -41,17 +42,17 @@ impl<'a> Hunter<'a> {
         Self { store, looks: MOST_LOOKS, paid_at: Instant::now(), found_at: None, rounds: HashMap::default() }
     }
 
-    /// Spends about `duration` on these databases, or asleep.
-    pub async fn watch(&mut self, databases: &[u32], duration: Duration) {
+    /// Spends about `duration` on these ledgers, or asleep.
+    pub async fn watch(&mut self, places: &[Place], duration: Duration) {
         let end = Instant::now() + duration;
         loop {
-            for &db in databases {
-                self.hunt(db, end).await;
+            for &place in places {
+                self.hunt(place, end).await;
             }
             let pause = self.found_at.map_or(duration, |at| (at.elapsed() / ASKS_A_SPAN).max(SHORTEST_PAUSE));
             let pause = pause.max(Duration::from_secs_f64((-self.looks).max(0.0) / LOOKS_A_SECOND));
             let left = end.saturating_duration_since(Instant::now());
-            if databases.is_empty() || pause >= left {
+            if places.is_empty() || pause >= left {
                 return sleep(left).await;
             }
             sleep(pause).await;
@@ -59,17 +60,17 @@ impl<'a> Hunter<'a> {
         }
     }
 
-    async fn hunt(&mut self, db: u32, end: Instant) {
+    async fn hunt(&mut self, place: Place, end: Instant) {
         let earned = std::mem::replace(&mut self.paid_at, Instant::now()).elapsed().as_secs_f64() * LOOKS_A_SECOND;
         self.looks = (self.looks + earned).min(MOST_LOOKS);
-        let (round, evicted_keys) = (self.rounds.entry(db).or_default(), self.store.health.get().evicted_keys);
+        let (round, evicted_keys) = (self.rounds.entry(place).or_default(), self.store.health.get().evicted_keys);
         while self.looks > 0.0 && (round.rank > 0 || round.evicted_keys != evicted_keys) {
             if round.rank == 0 {
                 round.evicted_keys = evicted_keys;
             }
-            let report = ask(self.store, db, "hunt", &[round.rank.to_string()]).await;
+            let report = ask(self.store, place, "hunt", &[round.rank.to_string()]).await;
             let Some(&[rank, seen, found, garbage]) = report.as_deref() else { return };
-            self.store.note_garbage(db, garbage);
+            self.store.note_garbage(place, garbage);
             round.rank = rank;
             self.looks += found as f64 * LOOKS_A_FIND - seen as f64;
             if found > 0 {

@@ -5,12 +5,20 @@
 
 mod hunter;
 mod reclaimer;
+mod surveyor;
 mod sweeper;
 
-use bytes::Bytes;
+use std::time::Duration;
 
+use bytes::Bytes;
+use tokio::time::timeout;
+
+use crate::format::Place;
 use crate::resp::frame;
 use crate::store::{Entry, Store};
+
+/// In a cluster, a slot that moves or a shard that is away must not keep the janitor from the others.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Never returns.
 pub async fn run(store: &Store) {
@@ -18,9 +26,11 @@ pub async fn run(store: &Store) {
 }
 
 /// Runs one of the janitor's scripts, which answer with a list of numbers.
-async fn ask(store: &Store, db: u32, function: &'static str, args: &[String]) -> Option<Vec<i64>> {
+async fn ask(store: &Store, Place { db, tag }: Place, function: &'static str, args: &[String]) -> Option<Vec<i64>> {
     let args: Vec<&[u8]> = args.iter().map(String::as_bytes).collect();
-    let reply: Bytes = store.run(&store.own(db), Entry::Function(function), &args).await;
+    let lanes = store.own(db);
+    let asked = store.run_in(&lanes, tag, Entry::Function(function), &args);
+    let reply: Bytes = if store.cluster().is_some() { timeout(PATIENCE, asked).await.ok()? } else { asked.await };
     let Some(error) = frame::error_text(&reply) else {
         return Some(frame::elements(&reply).filter_map(frame::integer).collect());
     };

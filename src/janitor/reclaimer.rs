@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
 use super::ask;
+use crate::format::Place;
 use crate::store::{Store, Written};
 
 /// The shortest grace: time for another morsel that has just read a manifest to ask for the chunks.
@@ -12,6 +14,8 @@ const GRACE_FLOOR: Duration = Duration::from_millis(50);
 const UNDER_PRESSURE: Duration = Duration::from_millis(5);
 const AT_LEISURE: Duration = Duration::from_millis(500);
 const LOOKS_A_SCRIPT: usize = 32;
+/// A cluster has a ledger in each slot, and one at a time would not keep up with the writers.
+const LEDGERS_AT_ONCE: usize = 32;
 
 pub(super) async fn run(store: &Store) {
     let chores = &store.chores;
@@ -22,9 +26,11 @@ pub(super) async fn run(store: &Store) {
             _ = timeout(AT_LEISURE, chores.wake_reclaimer.notified()).await;
         }
         look(store).await;
-        let databases: Vec<u32> = chores.garbage.borrow().keys().copied().collect();
-        for &db in &databases {
-            reclaim(store, db, store.garbage_budget() / databases.len()).await;
+        let places: Vec<Place> = chores.garbage.borrow().keys().copied().collect();
+        for batch in places.chunks(LEDGERS_AT_ONCE) {
+            let budget = store.garbage_budget();
+            let share = if chores.total_garbage() > budget { budget / places.len() } else { budget };
+            join_all(batch.iter().map(|&place| reclaim(store, place, share))).await;
         }
         sleep(UNDER_PRESSURE).await;
     }
@@ -32,27 +38,34 @@ pub(super) async fn run(store: &Store) {
 
 async fn look(store: &Store) {
     let mut written: Vec<Written> = store.chores.written.take().into_iter().collect();
-    written.sort_unstable_by_key(|value| value.db);
-    for batch in written.chunk_by(|a, b| a.db == b.db).flat_map(|same_db| same_db.chunks(LOOKS_A_SCRIPT)) {
-        let (db, ids): (_, Vec<String>) = (batch[0].db, batch.iter().map(|value| value.id.to_string()).collect());
-        let report = ask(store, db, "look_now", &ids).await;
-        let Some([garbage, ended @ ..]) = report.as_deref() else { continue };
-        store.note_garbage(db, *garbage);
-        batch.iter().zip(ended).filter(|(_, ended)| **ended == 1).for_each(|(value, _)| store.hints.forget(value));
+    written.sort_unstable_by_key(|value| value.place);
+    let mut scripts =
+        written.chunk_by(|a, b| a.place == b.place).flat_map(|same| same.chunks(LOOKS_A_SCRIPT)).peekable();
+    let at_once = if store.cluster().is_some() { LEDGERS_AT_ONCE } else { 1 };
+    while scripts.peek().is_some() {
+        join_all(scripts.by_ref().take(at_once).map(|batch| look_at(store, batch))).await;
     }
 }
 
-async fn reclaim(store: &Store, db: u32, budget: usize) {
+async fn look_at(store: &Store, batch: &[Written]) {
+    let (place, ids): (_, Vec<String>) = (batch[0].place, batch.iter().map(|value| value.id.to_string()).collect());
+    let report = ask(store, place, "look_now", &ids).await;
+    let Some([garbage, ended @ ..]) = report.as_deref() else { return };
+    store.note_garbage(place, *garbage);
+    batch.iter().zip(ended).filter(|(_, ended)| **ended == 1).for_each(|(value, _)| store.hints.forget(value));
+}
+
+async fn reclaim(store: &Store, place: Place, budget: usize) {
     let grace = store.settings.storage.grace;
     loop {
         let (floor, grace) = (GRACE_FLOOR.min(grace).as_millis() as i64, grace.as_millis() as i64);
         let args = [store.epochs.safe_before(), floor, grace, budget as i64].map(|number| number.to_string());
-        let Some(&[now, garbage, more]) = ask(store, db, "reclaim", &args).await.as_deref() else {
+        let Some(&[now, garbage, more]) = ask(store, place, "reclaim", &args).await.as_deref() else {
             // The sweeper will report the garbage again once Redis answers.
-            return store.chores.set_garbage(db, 0);
+            return store.chores.set_garbage(place, 0);
         };
         store.epochs.end(now);
-        store.chores.set_garbage(db, garbage.max(0) as usize);
+        store.chores.set_garbage(place, garbage.max(0) as usize);
         if more == 0 {
             return;
         }

@@ -121,6 +121,14 @@ impl Incoming {
         }
     }
 
+    /// The address at which the client reached this host.
+    pub fn reached_at(&self) -> Option<SocketAddr> {
+        match &self.0 {
+            Accepted::Tcp { socket, .. } => socket.local_addr().ok(),
+            Accepted::Unix(_) => None,
+        }
+    }
+
     /// Sets the socket's options and, under TLS, shakes hands.
     pub async fn open(self) -> io::Result<(Reader, Writer)> {
         let (socket, tls) = match self.0 {

@@ -27,6 +27,7 @@ pub(super) async fn serve(proxy: Rc<Proxy>, incoming: Incoming) {
     let task = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
     let mut seat = proxy.clients.seat(task.clone());
     let (is_local, is_extra) = (incoming.is_local(), proxy.clients.count() > proxy.store.current().limits.max_clients);
+    let reached_at = incoming.reached_at();
     let Ok((reader, mut writer)) = Box::pin(incoming.open()).await else { return };
     if is_extra {
         _ = writer.write_all(b"-ERR max number of clients reached\r\n").await;
@@ -35,7 +36,7 @@ pub(super) async fn serve(proxy: Rc<Proxy>, incoming: Incoming) {
     }
     let session = Session::new(proxy.clone(), reader, writer);
     session.inbox.oversee(task);
-    let mut requests = pin!(requests::run(&session, is_local));
+    let mut requests = pin!(requests::run(&session, is_local, reached_at));
     let mut replies = pin!(replies::run(&session));
     let mut streams = pin!(stream_values(&session));
     let (mut asking, mut answering) = (true, true);

@@ -3,9 +3,9 @@
 use bytes::Bytes;
 
 use crate::command::{Command, Effect, Sliced};
-use crate::format::Manifest;
+use crate::format::{Manifest, Tag};
 use crate::resp::Protocol;
-use crate::store::{Download, Epoch, Sha, Upload, Written};
+use crate::store::{Download, Epoch, Sha, Store, Upload, Written};
 use crate::upstream::Login;
 use crate::watch::Sample;
 
@@ -79,6 +79,8 @@ pub(super) struct Call {
     pub uploads: Vec<Upload>,
     /// It stands in a transaction of morsel's own, with this many chunks after it.
     pub wrapped_with: Option<usize>,
+    /// It is one slot's part of the client's command, which the requests half answers.
+    pub is_part: bool,
     /// The requests half waits, to send the script again if Redis has lost it.
     pub awaited: bool,
     /// What runs instead of the handler, under a slicing rule.
@@ -147,9 +149,14 @@ impl Call {
             stored: Vec::new(),
             uploads: Vec::new(),
             wrapped_with: None,
+            is_part: false,
             awaited: false,
             sliced: None,
         }
+    }
+
+    pub fn tag(&self, store: &Store) -> Tag {
+        self.command.keys.positions(&self.args).next().map_or(Tag::HOME, |at| store.tag_of(&self.args[at]))
     }
 
     pub fn only_reads(&self) -> bool {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use foldhash::HashMap;
 
+use crate::format::Tag;
 use crate::resp::frame;
 use crate::store::{Entry, Store};
 use crate::upstream::{Lane, Lanes, Login};
@@ -70,9 +71,8 @@ impl Rights {
         }
         let replies = lanes.shared(Lane::Small).request(2, |wire| {
             for read_only in [true, false] {
-                store.script(Entry::Function("missing_rights")).write_head(wire, true, read_only, 2);
-                wire.number(0);
-                store.write_context(wire, lanes.identity.db);
+                let place = Tag::HOME.at(lanes.identity.db);
+                store.write_script(wire, place, Entry::Function("missing_rights"), (true, read_only), &[""; 0]);
             }
         });
         let has_read_only_scripts = replies.checked().await.is_ok();
@@ -85,6 +85,10 @@ impl Rights {
                         _ => _ = found.missing.get_or_insert_with(|| store.acl_rule(lacking).into()),
                     }
                 }
+            }
+            // In a cluster, the script declares one of morsel's keys.
+            Err(error) if error.starts_with(b"-NOPERM") && frame::contains(&error, b"permissions to access") => {
+                found.missing = Some(store.acl_rule(b"keys").into());
             }
             Err(error) if error.starts_with(b"-NOPERM") || error.starts_with(b"-ERR unknown command") => {
                 found.missing = Some("+@scripting".into());

@@ -57,6 +57,8 @@ pub(super) struct Session {
     pub subscriptions: Cell<[i64; 3]>,
     /// The last error that the client was not shown, for the requests half to act on.
     pub hidden_error: Cell<Option<Bytes>>,
+    /// The error of a call that is one slot's part of a command.
+    pub failed_part: Cell<Option<Bytes>>,
     lanes: RefCell<Rc<Lanes>>,
     rights: RefCell<Rc<Rights>>,
     changed: Cell<bool>,
@@ -86,6 +88,7 @@ impl Session {
             at_rest: Cell::default(),
             subscriptions: Cell::default(),
             hidden_error: Cell::default(),
+            failed_part: Cell::default(),
             changed: Cell::default(),
         }
     }
@@ -113,6 +116,9 @@ impl Session {
         change(&mut identity);
         self.rights.replace(self.proxy.rights.of(&identity.login));
         self.lanes.replace(self.proxy.store.pool.lanes(&identity));
+        if let Some(link) = self.link.borrow().as_ref().filter(|_| self.dedicated.get()) {
+            link.follow_identity(&self.lanes());
+        }
     }
 
     /// Looks at a reply to anything but a login, and returns whether the client has been turned away.

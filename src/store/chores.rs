@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use tokio::sync::Notify;
 
 use super::{Store, Written};
+use crate::format::Place;
 
 /// Writers wait once the garbage is this many budgets.
 const HARD_LIMIT: usize = 4;
@@ -17,8 +18,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 pub struct Chores {
     /// Values to look at now.
     pub written: RefCell<HashSet<Written>>,
-    /// Bytes of retired values, for each database that has some.
-    pub garbage: RefCell<HashMap<u32, usize>>,
+    /// Bytes of retired values, for each ledger that has some.
+    pub garbage: RefCell<HashMap<Place, usize>>,
+    total_garbage: Cell<usize>,
     /// Scripts that may have made a chunked value, since the last sweep.
     pub writes: Cell<usize>,
     pub wake_reclaimer: Notify,
@@ -39,25 +41,32 @@ impl Chores {
     }
 
     pub fn total_garbage(&self) -> usize {
-        self.garbage.borrow().values().sum()
+        self.total_garbage.get()
     }
 
     /// Takes the janitor's own count, which is exact.
-    pub fn set_garbage(&self, db: u32, bytes: usize) {
-        if bytes == 0 {
-            self.garbage.borrow_mut().remove(&db);
-        } else {
-            self.garbage.borrow_mut().insert(db, bytes);
-        }
+    pub fn set_garbage(&self, place: Place, bytes: usize) {
+        self.replace_garbage(place, bytes);
         self.room.notify_waiters();
+    }
+
+    fn replace_garbage(&self, place: Place, bytes: usize) {
+        let mut garbage = self.garbage.borrow_mut();
+        let former = if bytes == 0 { garbage.remove(&place) } else { garbage.insert(place, bytes) };
+        self.total_garbage.update(|total| total - former.unwrap_or(0) + bytes);
     }
 }
 
 impl Store {
     /// Takes the count that a script gave in passing; zero means that it did not look.
-    pub fn note_garbage(&self, db: u32, bytes: i64) {
+    pub fn note_garbage(&self, place: Place, bytes: i64) {
         let Ok(bytes @ 1..) = usize::try_from(bytes) else { return };
-        let is_new = self.chores.garbage.borrow_mut().insert(db, bytes).is_none();
+        // In a cluster, nearly every ledger is new, and the reclaimer goes through them all when it is woken.
+        let is_new = match self.cluster() {
+            Some(_) => self.chores.total_garbage() == 0,
+            None => !self.chores.garbage.borrow().contains_key(&place),
+        };
+        self.chores.replace_garbage(place, bytes);
         if is_new || self.chores.total_garbage() > self.garbage_budget() {
             self.chores.wake_reclaimer.notify_one();
         }

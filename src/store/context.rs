@@ -5,13 +5,23 @@
 use bytes::BufMut;
 
 use super::{Fitness, Health, SMALLEST_CHUNK_SIZE};
-use crate::format::{self, Namespace};
+use crate::format::{self, Namespace, Place};
 use crate::resp::Wire;
 use crate::settings::{Mode, Rule, Settings};
 
+/// Where a script runs. The Lua knows the numbers.
+#[derive(Clone, Copy)]
+pub enum Placement {
+    Single = 0,
+    Cluster = 1,
+    /// In a cluster, and its last key is the guard.
+    Guarded = 2,
+}
+
 pub(super) struct Context {
     pub smallest: usize,
-    head: Vec<u8>,
+    /// What goes before the tag, and what follows it.
+    head: [Vec<u8>; 2],
     max_length: f64,
     rules: Vec<u8>,
     no_rules: Vec<u8>,
@@ -28,27 +38,38 @@ impl Context {
         let smallest = rules.iter().filter_map(|(_, rule)| size(rule)).min().unwrap_or(u32::MAX as usize);
         let mut head = Vec::new();
         head.put_u32(smallest as u32);
-        for name in [namespace.reserved(), namespace.base().as_bytes()] {
-            head.put_u8(name.len() as u8);
-            head.put_slice(name);
+        for length in [namespace.reserved().len(), namespace.base().len()] {
+            head.put_u8(length as u8);
+            head.put_slice(namespace.reserved());
         }
-        head.put_slice(namespace.stamp());
-        head.put_u8(settings.server.allow_keys.into());
+        let head = [head, [&namespace.check()[..], &[settings.server.allow_keys.into()]].concat()];
         let max_length = settings.limits.max_value_size as f64;
         Self { smallest, head, max_length, rules: pack_rules(&rules, size), no_rules: pack_rules(&rules, |_| None) }
     }
 
-    pub fn write(&self, wire: &mut Wire, db: u32, health: Health, slicing: &[u8]) {
+    pub fn write(
+        &self,
+        wire: &mut Wire,
+        Place { db, tag }: Place,
+        placement: Placement,
+        health: Health,
+        slicing: &[u8],
+    ) {
         let rules = if health.fitness == Fitness::Unfit { &self.no_rules } else { &self.rules };
-        let mut middle = [0; 29];
+        let mut middle = [0; 30];
         let mut rest = &mut middle[..];
+        rest.put_u8(placement as u8);
         rest.put_u32(db);
         rest.put_f64(self.max_length);
         rest.put_u8(health.eviction as u8);
         rest.put_u128(rand::random());
-        wire.header(b'$', self.head.len() + middle.len() + rules.len() + slicing.len() + 4);
         let slicing_len = (slicing.len() as u32).to_be_bytes();
-        [&self.head[..], &middle, rules, slicing, &slicing_len, b"\r\n"].iter().for_each(|part| wire.put(part));
+        // The tag ends `base`, and starts `stamp`.
+        let ([before, after], tag) = (&self.head, tag.as_bytes());
+        let parts = [&before[..], tag, b"}", tag, after, &middle, rules, slicing, &slicing_len];
+        wire.header(b'$', parts.iter().map(|part| part.len()).sum::<usize>());
+        parts.iter().for_each(|part| wire.put(part));
+        wire.put(b"\r\n");
     }
 }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bytes::{Buf, Bytes};
 
 use super::{Entry, Fitness, Keeper, Store};
-use crate::format::{Id, Manifest};
+use crate::format::Manifest;
 use crate::resp::{Wire, frame};
 use crate::upstream::{Lane, Lanes, Link, Replies};
 
@@ -89,7 +89,7 @@ impl Download {
             return;
         }
         self.asked.end = wanted.end;
-        let mut keys = self.store.namespace.chunks(self.snapshot.manifest.id);
+        let mut keys = self.store.namespace.chunks(self.snapshot.manifest.tag, self.snapshot.manifest.id);
         let link = self.link.get_or_insert_with(|| self.lanes.shared(Lane::Bulk));
         link.request_more(&self.replies, wanted.len(), |wire| {
             wanted.for_each(|index| wire.command(&[b"GET", keys.at(index)]));
@@ -138,7 +138,7 @@ impl Download {
     pub async fn lease(&mut self) -> Result<(), Miss> {
         self.lease = self.store.lease(&self.lanes, self.snapshot.manifest).await?;
         let (chunks, link) = (self.snapshot.chunks(), self.lanes.shared(Lane::Bulk));
-        let mut keys = self.store.namespace.chunks(self.snapshot.manifest.id);
+        let mut keys = self.store.namespace.chunks(self.snapshot.manifest.tag, self.snapshot.manifest.id);
         for first in chunks.clone().step_by(MOST_CHUNKS_AHEAD) {
             let batch = first..chunks.end.min(first + MOST_CHUNKS_AHEAD);
             let found = link.request(1, |wire| {
@@ -160,16 +160,16 @@ impl Store {
     async fn lease(
         self: &Rc<Self>,
         reader: &Rc<Lanes>,
-        Manifest { id, .. }: Manifest,
+        Manifest { id, tag, .. }: Manifest,
     ) -> Result<Option<Rc<Keeper>>, Miss> {
         let db = reader.identity.db;
         if let Some(lease) = self.leases.borrow().get(&(db, id)).and_then(|lease| lease.upgrade()) {
             return Ok(Some(lease));
         }
         let lanes = self.upkeep_lanes(reader);
-        match frame::integer(&self.run(&lanes, Entry::Function("lease"), &[id.to_string().as_bytes()]).await) {
+        match frame::integer(&self.run_in(&lanes, tag, Entry::Function("lease"), &[id.to_string().as_bytes()]).await) {
             Some(1) => {
-                let lease = Rc::new(Keeper::start(self.clone(), lanes, id, "release"));
+                let lease = Rc::new(Keeper::start(self.clone(), lanes, tag, id, "release"));
                 self.leases.borrow_mut().insert((db, id), Rc::downgrade(&lease));
                 Ok(Some(lease))
             }
@@ -179,14 +179,14 @@ impl Store {
     }
 
     /// Takes over a lease that a script counted for the reader.
-    pub fn adopt_lease(self: &Rc<Self>, reader: &Rc<Lanes>, id: Id) -> Keeper {
-        Keeper::start(self.clone(), self.upkeep_lanes(reader), id, "release")
+    pub fn adopt_lease(self: &Rc<Self>, reader: &Rc<Lanes>, Manifest { id, tag, .. }: Manifest) -> Keeper {
+        Keeper::start(self.clone(), self.upkeep_lanes(reader), tag, id, "release")
     }
 
     /// Finds out why a reader of `key` missed a chunk, and removes the key if Redis has evicted part of it.
     pub async fn explain_loss(&self, reader: &Rc<Lanes>, key: &[u8], manifest: Manifest) -> Result<Loss, Bytes> {
-        let (lanes, manifest) = (self.upkeep_lanes(reader), manifest.encode(&self.namespace));
-        let explain = async || self.run(&lanes, Entry::Function("explain_loss"), &[&manifest, key]).await;
+        let (lanes, tag, manifest) = (self.upkeep_lanes(reader), manifest.tag, manifest.encode(&self.namespace));
+        let explain = async || self.run_in(&lanes, tag, Entry::Function("explain_loss"), &[&manifest, key]).await;
         let mut reply = explain().await;
         // The eviction policy may be newer than the last look at it.
         if frame::bulk(&reply) == Some(b"damaged") && self.check_health().await.is_ok() {

@@ -32,6 +32,10 @@ function redis.register_function(name, callback)
   register('morsel__' .. spec.function_name, function(keys, args)
     local native = morsel_native()
     setmetatable(morsel_loader, { __newindex = native })
+    -- In a cluster, the context says whether the last key is morsel's guard.
+    if select(6, struct.unpack('>I4Bc0Bc0c8BB', args[#args])) == 2 then
+      table.remove(keys)
+    end
     local shim = morsel_shim(native, table.remove(args))
     local front = setmetatable({}, { __index = shim, __newindex = native })
     redis, server = front, front

@@ -30,7 +30,6 @@ pub struct Health {
     pub fitness: Fitness,
     pub eviction: Eviction,
     pub is_replica: bool,
-    pub is_cluster: bool,
     /// It is known not to be Valkey, whose scripts also reach `redis` as `server`.
     pub is_redis: bool,
     pub used_memory: usize,
@@ -51,6 +50,10 @@ impl Store {
             self.judge(Some(error));
             return Ok(Vec::new());
         };
+        if self.cluster().is_none() && field::<u8>(&info, "cluster_enabled") == 1 {
+            self.enter_cluster();
+            return Box::pin(self.check_health()).await;
+        }
         let eviction = match field::<String>(&info, "maxmemory_policy").as_str() {
             "volatile-ttl" => Eviction::ByTtl,
             policy if policy.starts_with("volatile") => Eviction::Volatile,
@@ -61,8 +64,7 @@ impl Store {
             fitness: self.health.get().fitness,
             eviction,
             is_redis: !info.contains("valkey_version:"),
-            is_replica: field::<String>(&info, "role") == "slave",
-            is_cluster: field::<u8>(&info, "cluster_enabled") == 1,
+            is_replica: self.cluster().is_none() && field::<String>(&info, "role") == "slave",
             used_memory: field(&info, "used_memory"),
             max_memory: field(&info, "maxmemory"),
             evicted_keys: field(&info, "evicted_keys"),

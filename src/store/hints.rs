@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
-use crate::format::{Id, Manifest};
+use crate::format::{Id, Manifest, Place};
 
 /// About 3 MiB of hints.
 const CAPACITY: usize = 50_000;
@@ -20,7 +20,7 @@ pub struct Hints {
 /// A chunked value whose owner a client has written to, and that the janitor should look at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Written {
-    pub db: u32,
+    pub place: Place,
     pub id: Id,
     slot: u64,
 }
@@ -39,7 +39,7 @@ impl Hints {
     #[inline]
     pub fn written(&self, db: u32, key: &[u8]) -> Option<Written> {
         let slot = self.hasher.hash_one((db, key));
-        self.known.borrow().get(&slot).map(|manifest| Written { db, id: manifest.id, slot })
+        self.known.borrow().get(&slot).map(|manifest| Written { place: manifest.tag.at(db), id: manifest.id, slot })
     }
 
     pub fn remember(&self, db: u32, key: &[u8], manifest: Manifest) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::{Entry, Store};
-use crate::format::Id;
+use crate::format::{Id, Tag};
 use crate::resp::frame;
 use crate::upstream::Lanes;
 
@@ -20,18 +20,18 @@ pub struct Keeper {
 
 impl Keeper {
     /// `ending` is the Lua function that gives the lease up.
-    pub(super) fn start(store: Rc<Store>, lanes: Rc<Lanes>, id: Id, ending: &'static str) -> Self {
+    pub(super) fn start(store: Rc<Store>, lanes: Rc<Lanes>, tag: Tag, id: Id, ending: &'static str) -> Self {
         let (alive, mut dropped) = oneshot::channel();
         tokio::task::spawn_local(async move {
             let (db, hex) = (lanes.identity.db, id.to_string());
             while tokio::time::timeout(RENEWAL, &mut dropped).await.is_err() {
-                store.run(&lanes, Entry::Function("renew"), &[hex.as_bytes()]).await;
+                store.run_in(&lanes, tag, Entry::Function("renew"), &[hex.as_bytes()]).await;
             }
             if store.leases.borrow().get(&(db, id)).is_some_and(|lease| lease.strong_count() == 0) {
                 store.leases.borrow_mut().remove(&(db, id));
             }
-            let garbage = store.run(&lanes, Entry::Function(ending), &[hex.as_bytes()]).await;
-            store.note_garbage(db, frame::integer(&garbage).unwrap_or(0));
+            let garbage = store.run_in(&lanes, tag, Entry::Function(ending), &[hex.as_bytes()]).await;
+            store.note_garbage(tag.at(db), frame::integer(&garbage).unwrap_or(0));
         });
         Self { _alive: alive }
     }

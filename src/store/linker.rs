@@ -9,6 +9,7 @@ const LIBRARY: &[&str] = &[
     include_str!("lua/bitfield.lua"),
     include_str!("lua/bytes.lua"),
     include_str!("lua/catalog.lua"),
+    include_str!("lua/cluster.lua"),
     include_str!("lua/commit.lua"),
     include_str!("lua/context.lua"),
     include_str!("lua/convert.lua"),

@@ -11,6 +11,7 @@ mod health;
 mod hints;
 mod keeper;
 mod linker;
+mod places;
 mod scripts;
 mod shim;
 mod slices;
@@ -33,8 +34,11 @@ pub use self::keeper::Keeper;
 pub use self::scripts::{Entry, Script, Sha};
 pub use self::slices::{Members, Slicing, Source};
 pub use self::upload::{Upload, fill_chunks};
-use self::{context::Context, scripts::Scripts};
-use crate::format::{self, Id, Manifest, Namespace};
+use self::{
+    context::{Context, Placement},
+    scripts::Scripts,
+};
+use crate::format::{self, Id, Manifest, Namespace, Place, Tag};
 use crate::resp::Wire;
 use crate::settings::Settings;
 use crate::upstream::{Identity, Lane, Lanes, Login, Pool};
@@ -54,6 +58,7 @@ pub struct Store {
     pub slicing: Slicing,
     pub health: Cell<Health>,
     current: RefCell<(Rc<Settings>, Context)>,
+    counted: tokio::sync::Mutex<Option<places::Counted>>,
     scripts: Scripts,
     own_login: Option<Login>,
     own_lanes: RefCell<HashMap<u32, Rc<Lanes>>>,
@@ -76,6 +81,7 @@ impl Store {
             catalog: Catalog::default(),
             slicing: Slicing::default(),
             health: Cell::default(),
+            counted: Default::default(),
             scripts: Scripts::default(),
             own_lanes: RefCell::default(),
             leases: RefCell::default(),
@@ -106,7 +112,7 @@ impl Store {
 
     pub fn new_manifest(&self, key: &[u8], length: usize) -> Manifest {
         let stride = format::stride_for(self.chunk_size_for(key).unwrap_or(SMALLEST_CHUNK_SIZE));
-        Manifest { id: Id(rand::random()), length, stride }
+        Manifest { id: Id(rand::random()), tag: self.tag_of(key), length, stride }
     }
 
     /// Links with morsel's own credentials, for its own work only.
@@ -119,22 +125,46 @@ impl Store {
         self.scripts.get(entry)
     }
 
-    /// The last argument of every script.
-    pub fn write_context(&self, wire: &mut Wire, db: u32) {
-        self.current.borrow().1.write(wire, db, self.health.get(), &self.slicing.packed());
+    /// The last argument of every script. `is_guarded` says whether it got [`write_guard`](Self::write_guard).
+    pub fn write_context(&self, wire: &mut Wire, place: Place, is_guarded: bool) {
+        let placement = match self.cluster() {
+            None => Placement::Single,
+            Some(_) if is_guarded => Placement::Guarded,
+            Some(_) => Placement::Cluster,
+        };
+        self.current.borrow().1.write(wire, place, placement, self.health.get(), &self.slicing.packed());
+    }
+
+    /// A call of one of morsel's scripts, with its body.
+    pub fn write_call(&self, wire: &mut Wire, place: Place, entry: Entry, args: &[impl AsRef<[u8]>]) {
+        self.write_script(wire, place, entry, (true, false), args);
+    }
+
+    /// `form` says whether the body goes along, and whether it may only read.
+    pub fn write_script(
+        &self,
+        wire: &mut Wire,
+        place: Place,
+        entry: Entry,
+        form: (bool, bool),
+        args: &[impl AsRef<[u8]>],
+    ) {
+        self.script(entry).write_head(wire, form.0, form.1, self.guards() + args.len() + 2);
+        wire.number(self.guards());
+        self.write_guard(wire, place.tag);
+        args.iter().for_each(|arg| wire.bulk(arg.as_ref()));
+        self.write_context(wire, place, true);
+    }
+
+    /// [`run_in`](Self::run_in), for a script that concerns no value.
+    pub async fn run(&self, lanes: &Lanes, entry: Entry, args: &[&[u8]]) -> Bytes {
+        self.run_in(lanes, Tag::HOME, entry, args).await
     }
 
     /// Runs a script beside the clients' commands, so that it can be sent again with its body.
-    pub async fn run(&self, lanes: &Lanes, entry: Entry, args: &[&[u8]]) -> Bytes {
-        let (script, link) = (self.script(entry), lanes.shared(Lane::Small));
-        let send = |with_body| {
-            link.request(1, |wire| {
-                script.write_head(wire, with_body, false, args.len() + 2);
-                wire.number(0);
-                args.iter().for_each(|arg| wire.bulk(arg));
-                self.write_context(wire, lanes.identity.db);
-            })
-        };
+    pub async fn run_in(&self, lanes: &Lanes, tag: Tag, entry: Entry, args: &[&[u8]]) -> Bytes {
+        let (place, link) = (tag.at(lanes.identity.db), lanes.shared(Lane::Small));
+        let send = |with_body| link.request(1, |wire| self.write_script(wire, place, entry, (with_body, false), args));
         let reply = send(false).next().await;
         if reply.starts_with(b"-NOSCRIPT") { send(true).next().await } else { reply }
     }

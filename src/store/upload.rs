@@ -45,7 +45,7 @@ impl Upload {
     /// For a manifest that has been made already.
     pub fn of(store: &Rc<Store>, lanes: Rc<Lanes>, owner: Bytes, manifest: Manifest) -> Self {
         Self {
-            _lease: Keeper::start(store.clone(), lanes.clone(), manifest.id, "abandon"),
+            _lease: Keeper::start(store.clone(), lanes.clone(), manifest.tag, manifest.id, "abandon"),
             link: lanes.shared(Lane::Bulk),
             store: store.clone(),
             manifest,
@@ -82,13 +82,11 @@ impl Upload {
         let replies = usize::from(end > known) + end - first;
         self.link.request_more(&self.replies, replies, |wire| {
             if end > known {
-                store.script(Entry::Function("stage")).write_head(wire, true, false, 7);
-                wire.number(0);
-                wire.bulk(manifest.id.to_string().as_bytes());
-                wire.bulk(&self.owner);
                 let bytes = manifest.length.min(self.entered * manifest.stride);
-                [known, self.entered, bytes].into_iter().for_each(|number| wire.number(number));
-                store.write_context(wire, self.lanes.identity.db);
+                let (id, [from, to, bytes]) =
+                    (manifest.id.to_string(), [known, self.entered, bytes].map(|it| it.to_string()));
+                let args = [id.as_bytes(), &self.owner, from.as_bytes(), to.as_bytes(), bytes.as_bytes()];
+                store.write_call(wire, manifest.tag.at(self.lanes.identity.db), Entry::Function("stage"), &args);
             }
             fill_chunks(wire, &store.namespace, manifest, first, window);
         });
@@ -120,7 +118,9 @@ impl Upload {
 impl Store {
     /// Fails if the commit of this upload would.
     pub async fn verify_upload(&self, lanes: &Lanes, owner: &[u8], manifest: Manifest) -> Result<(), Bytes> {
-        let reply = self.run(lanes, Entry::Function("verify"), &[&manifest.encode(&self.namespace), owner]).await;
+        let reply = self
+            .run_in(lanes, manifest.tag, Entry::Function("verify"), &[&manifest.encode(&self.namespace), owner])
+            .await;
         if frame::is_error(&reply) { Err(reply) } else { Ok(()) }
     }
 }
@@ -128,7 +128,7 @@ impl Store {
 /// One `SET` for each chunk in `bytes`, from chunk number `first`. With `XX`, it fills only a chunk that a script has
 /// entered in the ledger.
 pub fn fill_chunks(wire: &mut Wire, namespace: &Namespace, manifest: &Manifest, first: usize, mut bytes: Bytes) {
-    let mut keys = namespace.chunks(manifest.id);
+    let mut keys = namespace.chunks(manifest.tag, manifest.id);
     for index in first..first + bytes.len().div_ceil(manifest.stride) {
         wire.put(b"*5\r\n$3\r\nSET\r\n");
         wire.bulk(keys.at(index));

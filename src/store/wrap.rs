@@ -14,14 +14,17 @@ use crate::resp::frame::contains;
 pub const TWIN: &[u8] = b"morsel__";
 
 const OPENING: &str = "--[[morsel]]";
+/// Takes away the last key, if the context says that it is morsel's guard.
+const UNGUARD: &str = "if select(6,struct.unpack('>I4Bc0Bc0c8BB',ARGV[#ARGV]))==2 then table.remove(KEYS)end ";
 const CLOSING: &str = ";--[[/morsel]]";
 
 impl Store {
     /// `None` if the first line asks for another language than Lua.
     pub fn wrap_script(&self, source: &[u8]) -> Option<Bytes> {
+        let unguard = if self.cluster().is_some() { UNGUARD } else { "" };
         // Without one of these, a script cannot get at `redis.call`, and only the context must go.
         if !["call", "[", "load", "pairs", "next", "rawget"].iter().any(|way| contains(source, way.as_bytes())) {
-            return insert(source, "table.remove(ARGV)");
+            return insert(source, &format!("{unguard}table.remove(ARGV)"));
         }
         let mut prelude = self.shim(source, "@user_script") + " local redis=morsel_shim(redis,table.remove(ARGV))";
         if assigns_to_field(source) {
@@ -40,7 +43,7 @@ impl Store {
                 if not chunk then return nil,problem end \
                 return loadstring('local redis=... return function(...)'..code..'\\nend',name or code)(redis)end";
         }
-        insert(source, &prelude)
+        insert(source, &format!("{unguard}{prelude}"))
     }
 
     pub fn wrap_library(&self, source: &[u8]) -> Option<Bytes> {

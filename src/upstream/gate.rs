@@ -46,7 +46,7 @@ impl Gate {
                 }
                 continue;
             }
-            let link = used.unwrap_or_else(|| Link::open(&self.target, &Identity::default()));
+            let link = used.unwrap_or_else(|| Link::open(&self.target.any_server(), &Identity::default()));
             let replies = link.request(usize::from(login.is_some()) + 1, |wire: &mut Wire| {
                 if let Some(login) = login {
                     login.authenticate(wire);

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::{Identity, Inbox, Piece, Replies, Target, driver};
+use super::cluster::Shards;
+use super::{Identity, Inbox, Lanes, Piece, Replies, Target, driver};
 use crate::resp::{Wire, frame};
 
 /// A reply that takes this long is held up by a script, a pause or a huge reply, and new commands go another way.
@@ -29,6 +30,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub(super) fn is_not_sent(reply: &[u8]) -> bool {
+        reply.starts_with(b"-ERR morsel: cannot reach Redis, so the command was not run")
+    }
+
     pub fn reply(&self) -> Bytes {
         frame::error(self)
     }
@@ -54,6 +59,8 @@ pub(super) struct State {
     pub has_script: bool,
     pub failure: Option<Failure>,
     pub dropped: bool,
+    /// On a link to a cluster: the lanes of the identity that its client has taken on.
+    pub new_shards: Option<Rc<Shards>>,
 }
 
 impl Link {
@@ -114,6 +121,17 @@ impl Link {
         let deaf = Rc::<Inbox>::default();
         deaf.abandon();
         self.dedicate(Some(deaf));
+    }
+
+    /// Closes it without waiting for the replies that are still due.
+    pub(super) fn abort(&self) {
+        self.0.borrow_mut().awaited.clear();
+        self.hang_up();
+    }
+
+    /// Says that the client of a dedicated link has become that of `lanes`. A link to a cluster is many connections.
+    pub fn follow_identity(&self, lanes: &Lanes) {
+        self.0.borrow_mut().new_shards = Some(lanes.shards.clone());
     }
 
     #[inline]

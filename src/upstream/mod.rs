@@ -1,8 +1,9 @@
 //! Connections to Redis. They carry bytes and count replies, and know nothing of chunks.
 //!
 //! Every request handed to a [`Link`] gets exactly one reply in its sender's [`Inbox`], in order: Redis's, or an error
-//! that says whether the request may have run. Nothing is ever sent twice.
+//! that says whether the request may have run. Nothing that may have run is ever sent twice.
 
+mod cluster;
 mod driver;
 mod gate;
 mod identity;
@@ -12,6 +13,7 @@ mod pool;
 mod sentinel;
 mod target;
 
+pub use cluster::{Cluster, Map};
 pub use gate::Gate;
 pub use identity::{Identity, Login};
 pub use inbox::{Inbox, Piece, Replies};

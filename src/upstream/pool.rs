@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::{Identity, Link, Target};
+use super::cluster::{self, Shards};
+use super::{Cluster, Identity, Link, Login, Target};
 
 /// More links than this to a Redis that is not answering would help no one.
 const MOST_SHARED: usize = 4;
@@ -33,12 +34,24 @@ impl Pool {
         self.target.failures.get()
     }
 
+    #[inline]
+    pub fn cluster(&self) -> Option<&Rc<Cluster>> {
+        self.target.cluster.get()
+    }
+
+    /// Later links lead to the whole cluster of which the upstream is a node. `login` is for reading its map.
+    pub fn enter_cluster(&self, login: Option<Login>) {
+        if self.cluster().is_none() {
+            _ = self.target.cluster.set(Cluster::start(self.target.beside(self.target.address().clone()), login));
+            self.renew();
+        }
+    }
+
     pub fn lanes(&self, identity: &Identity) -> Rc<Lanes> {
         if let Some(lanes) = self.lanes.borrow().get(identity) {
             return lanes.clone();
         }
-        let (target, identity) = (self.target.clone(), identity.clone());
-        let lanes = Rc::new(Lanes { identity, target, shared: Default::default(), spare: RefCell::default() });
+        let lanes = Rc::new(Lanes::new(self.target.clone(), identity.clone()));
         self.lanes.borrow_mut().insert(lanes.identity.clone(), lanes.clone());
         lanes
     }
@@ -53,12 +66,7 @@ impl Pool {
     /// Closes the links of identities that nobody has, and most that are idle.
     pub fn trim(&self) {
         self.lanes.borrow_mut().retain(|_, lanes| {
-            // While a script runs, no new link can be opened to a database other than 0.
-            lanes.spare.borrow_mut().truncate(1);
-            for links in &lanes.shared {
-                let mut first = true;
-                links.borrow_mut().retain(|link| std::mem::take(&mut first) || link.load() > 0);
-            }
+            lanes.trim();
             Rc::strong_count(lanes) > 1
         });
     }
@@ -66,15 +74,37 @@ impl Pool {
 
 pub struct Lanes {
     pub identity: Identity,
-    target: Rc<Target>,
+    pub(super) target: Rc<Target>,
+    pub(super) shards: Rc<Shards>,
     shared: [RefCell<Vec<Rc<Link>>>; 2],
     spare: RefCell<Vec<Rc<Link>>>,
 }
 
 impl Lanes {
+    pub(super) fn new(target: Rc<Target>, identity: Identity) -> Self {
+        let shards = Rc::new(Shards::new(identity.clone()));
+        Self { identity, target, shards, shared: Default::default(), spare: RefCell::default() }
+    }
+
+    /// Returns whether any link is left.
+    pub(super) fn trim(&self) -> bool {
+        // While a script runs, no new link can be opened to a database other than 0.
+        self.spare.borrow_mut().truncate(1);
+        for links in &self.shared {
+            let mut first = true;
+            links.borrow_mut().retain(|link| std::mem::take(&mut first) || link.load() > 0);
+        }
+        self.shards.trim();
+        self.shared.iter().chain([&self.spare]).any(|links| links.borrow().iter().any(|link| !link.is_dead()))
+    }
+
     /// The first link that is not held up: the more clients share a write, the less it costs Redis.
     #[inline]
     pub fn shared(&self, lane: Lane) -> Rc<Link> {
+        // There, it is the links to the nodes that are shared, so that a slot which moves holds up only its own clients.
+        if let Some(cluster) = self.target.cluster.get() {
+            return cluster::open(cluster, &self.shards, Some(lane));
+        }
         let mut links = self.shared[lane as usize].borrow_mut();
         links.retain(|link| !link.is_dead());
         if let Some(link) = links.iter().find(|link| !link.has_script() && !link.is_held_up()) {
@@ -89,6 +119,9 @@ impl Lanes {
     /// For a client's script. Redis sends nothing on a link while its script runs, not even replies that are ready, so
     /// it takes a link that has scripts already, or one that nobody waits on.
     pub fn shared_for_script(&self) -> Rc<Link> {
+        if self.target.cluster.get().is_some() {
+            return self.shared(Lane::Small);
+        }
         let mut links = self.shared[Lane::Small as usize].borrow_mut();
         links.retain(|link| !link.is_dead());
         let with_scripts = links.iter().find(|link| link.has_script() && !link.is_held_up());
@@ -101,7 +134,10 @@ impl Lanes {
     /// A link for one client alone.
     pub fn borrow(&self) -> Rc<Link> {
         let spare = std::iter::from_fn(|| self.spare.borrow_mut().pop()).find(|link| !link.is_dead());
-        spare.unwrap_or_else(|| Link::open(&self.target, &self.identity))
+        spare.unwrap_or_else(|| match self.target.cluster.get() {
+            Some(cluster) => cluster::open(cluster, &self.shards, None),
+            None => Link::open(&self.target, &self.identity),
+        })
     }
 
     /// Takes back a borrowed link that has no state and awaits no reply.

@@ -1,21 +1,26 @@
-//! Where links lead: to one address, or to the primary that Sentinels name.
+//! Where links lead: to one address, to the primary that Sentinels name, or to a cluster.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::io;
 use std::rc::{Rc, Weak};
+use std::time::Instant;
 
 use tokio::task::AbortHandle;
 
 use super::link::State;
 use super::sentinel::Sentinels;
-use super::{Failure, Login};
-use crate::net::{Connector, Reader, Writer};
+use super::{Cluster, Failure, Login};
+use crate::net::{Address, Connector, Reader, Writer};
 use crate::settings::Upstream;
 
 pub struct Target {
     pub(super) connector: Connector,
     /// Links that could not be opened, or were lost, while requests waited on them.
     pub(super) failures: Rc<Cell<u64>>,
+    /// Set once the address has proved to be a node of one.
+    pub(super) cluster: OnceCell<Rc<Cluster>>,
+    /// Of a cluster's node: since when it is no primary any more.
+    pub(super) deposed_at: Cell<Option<Instant>>,
     sentinels: Option<Sentinels>,
     links: RefCell<Vec<(Weak<RefCell<State>>, AbortHandle)>>,
 }
@@ -28,7 +33,22 @@ impl Target {
     }
 
     pub(super) fn fixed(connector: Connector) -> Self {
-        Self { connector, failures: Rc::default(), sentinels: None, links: RefCell::default() }
+        let (failures, cluster, deposed_at, links) = Default::default();
+        Self { connector, failures, cluster, deposed_at, sentinels: None, links }
+    }
+
+    /// Another server of the same deployment.
+    pub(super) fn beside(&self, address: Address) -> Self {
+        Self { failures: self.failures.clone(), ..Self::fixed(self.connector.to(address)) }
+    }
+
+    pub(super) fn address(&self) -> &Address {
+        self.connector.address()
+    }
+
+    /// Itself, or in a cluster, one node.
+    pub(super) fn any_server(self: &Rc<Self>) -> Rc<Self> {
+        self.cluster.get().map_or_else(|| self.clone(), |cluster| cluster.home())
     }
 
     pub(super) fn sentinels(&self) -> Option<&Sentinels> {

@@ -7,6 +7,7 @@ mod support;
 
 mod access;
 mod cache;
+mod cluster;
 mod command_table;
 mod connections;
 mod decoders;

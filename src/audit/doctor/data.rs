@@ -69,7 +69,10 @@ pub(super) async fn check(job: &Job, repair: bool) -> Result<Vec<Finding>> {
 impl Census {
     /// Examines every chunked value, and returns the stray chunks.
     async fn walk_keys(&mut self, database: &Database<'_>) -> Result<Vec<Bytes>> {
-        let stem = format!("{}c:", database.job.store.namespace.base());
+        let id_in = |key: &[u8]| {
+            let name = database.job.store.namespace.split(key)?.1.strip_prefix(b"c:")?;
+            name.split(|&byte| byte == b':').next().map(Vec::from)
+        };
         let (mut unrecorded, mut held) = (Vec::new(), HashSet::default());
         let [hashes, sets] = database.hashes_and_sets();
         let mut walks = vec![hashes, sets, database.strings()];
@@ -94,16 +97,18 @@ impl Census {
                     _ => self.broken.add(database, &key),
                 }
             }
-            let chunks: Vec<&[u8]> =
-                own.iter().map(|key| &key[..]).filter(|it| it.starts_with(stem.as_bytes())).collect();
+            let chunks: Vec<Bytes> = own.into_iter().filter(|key| id_in(key).is_some()).collect();
             for batch in chunks.chunks(CHUNKS_A_SCRIPT) {
-                let reply = database.script("unrecorded_chunks", batch).await?;
-                let found = frame::elements(&reply).filter_map(frame::bulk).map(Bytes::copy_from_slice);
+                let replies = database.script_on_own("unrecorded_chunks", batch).await?;
+                let found = replies
+                    .iter()
+                    .flat_map(|reply| frame::elements(reply))
+                    .filter_map(frame::bulk)
+                    .map(Bytes::copy_from_slice);
                 unrecorded.extend(found.take(MOST_STRAYS - unrecorded.len()));
             }
         }
-        unrecorded
-            .retain(|key| !key[stem.len()..].split(|&byte| byte == b':').next().is_some_and(|id| held.contains(id)));
+        unrecorded.retain(|key| !id_in(key).is_some_and(|id| held.contains(&id)));
         Ok(unrecorded)
     }
 
@@ -125,8 +130,8 @@ impl Census {
     async fn free_strays(&mut self, database: &Database<'_>, strays: &[Bytes]) -> Result<()> {
         for batch in strays.chunks(CHUNKS_A_SCRIPT) {
             database.job.rest().await?;
-            let keys: Vec<&[u8]> = batch.iter().map(|key| &key[..]).collect();
-            self.freed += natural(&database.script("remove_unrecorded_chunks", &keys).await?).unwrap_or(0);
+            let replies = database.script_on_own("remove_unrecorded_chunks", batch).await?;
+            self.freed += replies.iter().filter_map(|reply| natural(reply)).sum::<u64>();
         }
         Ok(())
     }

@@ -35,7 +35,10 @@ pub(super) fn version(info: &Info) -> Finding {
             "Upgrade to Redis 6.2 or later, or Valkey.",
         )
     } else if info.is("cluster_enabled", "1") {
-        Finding::failure("version", format!("{} in cluster mode", info.server()), "Give morsel a single server.")
+        Finding::fine(
+            "version",
+            format!("{} in cluster mode; the server's checks see its first primary", info.server()),
+        )
     } else {
         Finding::fine("version", info.server())
     }

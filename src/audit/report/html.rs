@@ -107,6 +107,13 @@ impl Report {
                 (figure(Some(it.bytes), text::size)) (figure(Some(it.chunks), text::number)) (ttl(it.ttl_ms))
             }
         });
+        let shard_rows = self.shards.iter().map(|it| {
+            html! {
+                td { (it.primary) } (figure(Some(it.slots), text::number)) (figure(Some(it.keys), text::number))
+                (figure(Some(it.bytes), text::size)) (figure(Some(it.bytes), |_| it.share(totals.bytes)))
+                td.key { (it.largest_keys()) }
+            }
+        });
         let prefix_rows = self.prefixes.iter().flat_map(|it| [it].into_iter().chain(&it.children)).map(|it| {
             html! {
                 td.key { (it.name()) }
@@ -129,6 +136,10 @@ impl Report {
                 p.quiet { "Big means " (self.limits) ". " (shortened(self.big_keys.len(), totals.big_keys)) }
                 @if totals.big_keys == 0 { p.clear { "No big keys." } } @else { (big_keys("big-keys", &self.big_keys)) }
             }
+            @if !self.shards.is_empty() { section {
+                h2 { "Shards" }
+                (table("shards", &["Primary", ">Slots", ">Keys", ">Size", ">Share", "Largest keys"], shard_rows))
+            } }
             @if totals.bytes > 0 {
                 section { h2 { "Where the memory goes" } (self.treemap()) }
                 section { h2 { "Keys by size" } (self.histogram()) }

@@ -4,6 +4,7 @@ mod big_key;
 mod csv;
 pub mod html;
 mod prefixes;
+mod shards;
 mod slicing_rule;
 mod table;
 mod tally;
@@ -15,6 +16,7 @@ use serde::Serialize;
 
 pub use self::big_key::{BigKey, Facts, Kind, Severity};
 pub use self::prefixes::{Prefix, Totals};
+pub use self::shards::Shard;
 pub use self::tally::Tally;
 use crate::text::{self, Key};
 
@@ -39,6 +41,9 @@ pub struct Report {
     /// The largest first.
     pub prefixes: Vec<Prefix>,
     pub histogram: Vec<Bucket>,
+    /// Only of a cluster.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<Shard>,
     pub notes: Vec<String>,
 }
 

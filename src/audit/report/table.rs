@@ -20,7 +20,19 @@ impl Report {
         self.notes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
         self.write_big_keys(&mut out)?;
         self.write_chunked(&mut out)?;
+        self.write_shards(&mut out)?;
         self.write_prefixes(&mut out)
+    }
+
+    fn write_shards(&self, out: &mut impl io::Write) -> io::Result<()> {
+        if self.shards.is_empty() {
+            return Ok(());
+        }
+        let rows = self.shards.iter().map(|it| {
+            let [slots, keys] = [it.slots, it.keys].map(text::number);
+            [it.primary.clone(), slots, keys, text::size(it.bytes), it.share(self.totals.bytes), it.largest_keys()]
+        });
+        writeln!(out, "\nBy shard\n{}", table(["PRIMARY", ">SLOTS", ">KEYS", ">SIZE", ">SHARE", "LARGEST KEYS"], rows))
     }
 
     fn write_big_keys(&self, out: &mut impl io::Write) -> io::Result<()> {

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use std::time::{Instant, SystemTime};
 
 use super::prefixes::Prefixes;
+use super::shards::Shards;
 use super::{BigKey, BigKeysOfType, Bucket, ChunkedValue, Kind, Limits, Report, Totals};
 use crate::audit::Job;
+use crate::upstream::Map;
 
 /// Each bucket of the histogram ends at four times the one before.
 const FIRST_BUCKET: u64 = 64;
@@ -16,6 +18,7 @@ pub struct Tally {
     began: Instant,
     most_listed: usize,
     prefixes: Prefixes,
+    shards: Shards,
     by_type: BTreeMap<Kind, (u64, u64)>,
 }
 
@@ -34,7 +37,18 @@ impl Tally {
             },
             ..Report::default()
         };
-        Self { report, began: Instant::now(), most_listed, prefixes: Prefixes::default(), by_type: BTreeMap::new() }
+        Self {
+            report,
+            began: Instant::now(),
+            most_listed,
+            prefixes: Prefixes::default(),
+            shards: Shards::default(),
+            by_type: BTreeMap::new(),
+        }
+    }
+
+    pub(in crate::audit) fn count_by_shard(&mut self, map: &Map) {
+        self.shards = Shards::new(map);
     }
 
     pub(in crate::audit) fn add_key(&mut self, key: &[u8], bytes: u64) {
@@ -92,6 +106,7 @@ impl Tally {
         Report {
             seconds: self.began.elapsed().as_millis() as f64 / 1000.0,
             prefixes: self.prefixes.finish(),
+            shards: self.shards.all,
             big_keys_by_type: by_type.collect(),
             ..self.report
         }
@@ -100,6 +115,7 @@ impl Tally {
     fn add(&mut self, key: &[u8], totals: Totals) {
         self.report.totals.add(totals);
         self.prefixes.add(key, totals);
+        self.shards.add(key, totals.keys, totals.bytes);
     }
 
     fn shorten_big_keys(&mut self) {

@@ -26,7 +26,7 @@ impl Replies<'_> {
         };
         let reply = match envelope.strip_prefix(b"*2\r\n").and_then(frame::header) {
             Some((garbage, reply)) => {
-                store.note_garbage(session.db(), garbage);
+                store.note_garbage(call.tag(store).at(session.db()), garbage);
                 // Such a handler retires a value only by thawing it.
                 metrics.thaws.add((garbage > 0 && matches!(call.command.treatment, Treatment::InPlace(_))).into());
                 envelope.slice_ref(reply)
@@ -39,7 +39,9 @@ impl Replies<'_> {
         if frame::is_error(&reply) {
             metrics.count_error(&reply);
             if !self.is_lost_script(&reply, call.awaited) {
-                self.emit(in_native_words(session, reply, &call.args).await);
+                let error = in_native_words(session, reply, &call.args).await;
+                session.failed_part.set(call.is_part.then(|| error.clone()));
+                self.emit(error);
             }
             return Ok(());
         }
@@ -54,7 +56,7 @@ impl Replies<'_> {
         let is_leasing = matches!(call.command.treatment, Treatment::Put | Treatment::Aware("on_getdel"));
         let taken =
             frame::bulk(&reply).filter(|_| is_leasing).and_then(|it| Manifest::decode(it, &store.namespace)?.ok());
-        let _lease = taken.map(|manifest| store.adopt_lease(&session.lanes(), manifest.id));
+        let _lease = taken.map(|manifest| store.adopt_lease(&session.lanes(), manifest));
         let joined = match call.command.treatment {
             _ if self.muted => Ok(()),
             Treatment::Aware("view_range") if let Some(snapshot) = self.range_in(&reply) => {

@@ -25,7 +25,7 @@ use super::expect::{Expect, Reading};
 use super::session::{Closed, Session};
 use crate::format::{Id, MAGIC};
 use crate::resp::{Wire, frame};
-use crate::store::Download;
+use crate::store::{Download, Fitness};
 use crate::upstream::{Failure, Piece};
 use crate::watch;
 
@@ -161,6 +161,16 @@ impl Replies<'_> {
         }
         let written = std::mem::take(&mut expect.written);
         match std::mem::take(&mut expect.reading) {
+            // INFO says so first, unless morsel's own user could not ask it.
+            Reading::Plain | Reading::Values
+                if first.bytes.starts_with(b"-MOVED ")
+                    && self.session.proxy.store.health.get().fitness != Fitness::Fit =>
+            {
+                self.session.proxy.store.enter_cluster();
+                self.emit(frame::error(
+                    "TRYAGAIN morsel: the upstream is a node of a cluster; the command has not run",
+                ));
+            }
             Reading::Values if !self.muted => self.join_reply(expect, first).await?,
             Reading::Listing(command) => self.hide_keys(command, first).await?,
             Reading::Handled(call) => self.unwrap_handled(expect, call, first).await?,

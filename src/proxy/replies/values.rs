@@ -200,12 +200,13 @@ impl Replies<'_> {
         };
         expect.repeats += 1;
         // It has lost twice, so this time the chunks are pinned as the manifest is read.
-        if expect.repeats > 1 && matches!(expect.reading, Reading::Values) {
-            let (store, mut wire) = (&session.proxy.store, Wire::default());
-            store.script(Entry::Handler("read_and_pin")).write_head(&mut wire, true, false, args.len() + 2);
-            wire.number(0);
-            args.iter().for_each(|arg| wire.bulk(arg));
-            store.write_context(&mut wire, session.db());
+        let (store, mut wire) = (&session.proxy.store, Wire::default());
+        let tag = store.tag_of(args.at(1));
+        if expect.repeats > 1
+            && matches!(expect.reading, Reading::Values)
+            && args.iter().skip(1).all(|key| store.tag_of(key) == tag)
+        {
+            store.write_call(&mut wire, tag.at(session.db()), Entry::Handler("read_and_pin"), &args);
             expect.request = wire.into_bytes();
             expect.reading = Reading::Handled(Box::new(Call::new(session.proxy.commands.find(args.at(0)), args)));
         }

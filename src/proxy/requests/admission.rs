@@ -31,10 +31,6 @@ impl Requests<'_> {
         if self.store.health.get().fitness == Fitness::Unknown {
             _ = self.store.check_health().await;
         }
-        if self.store.health.get().is_cluster {
-            self.answer(frame::error("ERR morsel: the upstream is a node of a cluster; give morsel a single server"));
-            return Err(Closed);
-        }
         self.session.admitted.set(admitted);
         Ok(if admitted { Ok(()) } else { Err(reply) })
     }

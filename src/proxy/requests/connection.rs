@@ -42,7 +42,7 @@ impl Requests<'_> {
             Acl if ["setuser", "deluser", "load"].iter().any(|word| request.args.is(1, word)) => {
                 self.cause(request, Event::RightsChanged).await;
             }
-            Acl => self.pass(request, Plan::Forward).await,
+            Acl | Cluster => self.pass(request, Plan::Forward).await,
             Quit => {
                 self.answer(Bytes::from_static(frame::OK));
                 return Err(Closed);

@@ -59,8 +59,11 @@ impl Requests<'_> {
         if self.transaction.is_none() && !self.after_caching && self.session.input.borrow().buffer.is_empty() {
             return Delivery::ShaAwaited;
         }
-        self.loaded.truncate(63);
-        self.loaded.push(*sha);
+        // In a cluster, the next script may go to another node.
+        if self.store.cluster().is_none() {
+            self.loaded.truncate(63);
+            self.loaded.push(*sha);
+        }
         Delivery::Body
     }
 
@@ -72,6 +75,11 @@ impl Requests<'_> {
     }
 
     pub(super) async fn emulate(&mut self, request: Taken, mut handler: &'static str) {
+        if self.store.cluster().is_some() && matches!(request.command.treatment, Treatment::Counts(_)) {
+            self.pass(request, Plan::Hide).await;
+            // Its reply is corrected by a later look, which must not see the commands after it.
+            return self.await_replies().await;
+        }
         let rights = self.chunking_rights().await;
         if let Some(rule) = rights.missing {
             if plan::enforces_limit(handler) {
@@ -117,6 +125,7 @@ impl Requests<'_> {
             let trial = Call {
                 stored: call.stored.clone(),
                 awaited: true,
+                is_part: call.is_part,
                 sliced: call.sliced,
                 ..Call::new(call.command, call.args.clone())
             };
@@ -149,11 +158,13 @@ impl Requests<'_> {
         expect.written.clear();
         let declares_keys = call.sliced.is_none_or(|it| !it.hides_keys);
         let keys: Vec<usize> = command.keys.positions(&call.args).filter(|_| declares_keys).collect();
-        script.write_head(&mut wire, with_body, read_only, keys.len() + call.args.len() + 2);
-        wire.number(keys.len());
+        let (declared, tag) = (keys.len() + self.store.guards(), call.tag(self.store));
+        script.write_head(&mut wire, with_body, read_only, declared + call.args.len() + 2);
+        wire.number(declared);
         keys.into_iter().for_each(|at| wire.bulk(&call.args[at]));
+        self.store.write_guard(&mut wire, tag);
         call.args.iter().for_each(|arg| wire.shared_bulk(arg.clone()));
-        self.store.write_context(&mut wire, self.db());
+        self.store.write_context(&mut wire, tag.at(self.db()), true);
         if expect.repeatable {
             expect.request = wire.clone().into_bytes();
         }
@@ -183,6 +194,8 @@ impl Requests<'_> {
         if keys.iter().any(|key| self.store.namespace.owns(key)) {
             return self.refuse(frame::error(Refusal::ReservedKey)).await;
         }
+        let tag = self.store.tag_of(keys.first().map_or(&[], |key| &key[..]));
+        let args: Vec<&[u8]> = [&b"thaw"[..]].into_iter().chain(keys.iter().map(|key| &key[..])).collect();
         if self.any_chunked(self.db(), &keys).await {
             let lanes = self.lanes_ahead();
             let missing = self.chunking_rights().await.missing;
@@ -191,8 +204,7 @@ impl Requests<'_> {
             {
                 return self.refuse(refusal).await;
             }
-            let args: Vec<&[u8]> = [&b"thaw"[..]].into_iter().chain(keys.iter().map(|key| &key[..])).collect();
-            let reply = self.store.run(&lanes, Entry::Handler("thaw_keys"), &args).await;
+            let reply = self.store.run_in(&lanes, tag, Entry::Handler("thaw_keys"), &args).await;
             if let Some(error) =
                 [&reply[..]].into_iter().chain(frame::elements(&reply)).find(|part| frame::is_error(part))
             {
@@ -204,11 +216,7 @@ impl Requests<'_> {
         if self.transaction.is_some() && !keys.is_empty() && self.chunking_rights().await.missing.is_none() {
             let (store, db) = (self.store, self.db());
             self.send(Reading::Dropped(1).into(), 1, |wire| {
-                store.script(Entry::Handler("thaw_keys")).write_head(wire, true, false, keys.len() + 3);
-                wire.number(0);
-                wire.bulk(b"thaw");
-                keys.iter().for_each(|key| wire.bulk(key));
-                store.write_context(wire, db);
+                store.write_call(wire, tag.at(db), Entry::Handler("thaw_keys"), &args);
             });
         }
         // For all that morsel knows, it blocks.

@@ -4,6 +4,7 @@
 //! `handle`, and may wait for anything: the next request is not looked at until they return.
 
 mod admission;
+mod cluster;
 mod connection;
 mod emulation;
 mod functions;
@@ -16,6 +17,7 @@ mod values;
 mod wait;
 
 use std::future::poll_fn;
+use std::net::SocketAddr;
 use std::ops::Range;
 use std::task::Poll;
 
@@ -62,6 +64,9 @@ struct Requests<'a> {
     store: &'a std::rc::Rc<Store>,
     scanner: RequestScanner,
     is_local: bool,
+    reached_at: Option<SocketAddr>,
+    /// Of the script in hand, in a cluster: it declares morsel's guard.
+    guards_script: bool,
     route: Route,
     transaction: Option<Transaction>,
     reply_mode: ReplyMode,
@@ -79,12 +84,14 @@ struct Requests<'a> {
     sample: Option<Box<Sample>>,
 }
 
-pub(super) async fn run(session: &Session, is_local: bool) -> Closed {
+pub(super) async fn run(session: &Session, is_local: bool, reached_at: Option<SocketAddr>) -> Closed {
     let mut requests = Requests {
         session,
         store: &session.proxy.store,
         scanner: RequestScanner::default(),
         is_local,
+        reached_at,
+        guards_script: false,
         route: Route::default(),
         transaction: None,
         reply_mode: ReplyMode::On,
@@ -254,6 +261,10 @@ impl Requests<'_> {
         }
         if self.reads_chunks && command.effect != Effect::Reads {
             self.settle().await;
+        }
+        if self.concerns_cluster(&request) {
+            self.as_only_node(request).await;
+            return Ok(());
         }
         let mut plan = self.plan_for(command, &request.args);
         let mut sliced = plan::sliced(&self.store.slicing.covers(), command, &request.args);

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::emulation::Delivery;
 use super::{Requests, Taken};
 use crate::command::Args;
+use crate::format::Tag;
 use crate::plan::Plan;
 use crate::proxy::expect::{Event, Expect, Reading, ScriptCall};
 use crate::resp::frame;
@@ -67,6 +68,10 @@ impl Requests<'_> {
         if request.raw.len() > self.store.smallest_chunk_size() {
             self.store.wait_for_room().await;
         }
+        // A user without a right to morsel's keys can neither declare the guard nor reach a chunk.
+        self.guards_script = self.store.cluster().is_some()
+            && request.args.natural(2) != Some(0)
+            && self.chunking_rights().await.missing.is_none_or(|rule| rule.starts_with('+') && !rule.starts_with("+@"));
         self.store.chores.note_write();
         self.route_script(request.raw.len()).await;
         may_flush
@@ -88,12 +93,19 @@ impl Requests<'_> {
             (None, Some(link)) => link.note_script(),
             (None, None) => {}
         }
+        let (keys, is_guarded) = (request.args.natural(2).unwrap_or(0), self.guards_script);
+        let tag = if keys > 0 { store.tag_of(&request.args[3]) } else { Tag::HOME };
         self.send(expect, 1, |wire| {
-            wire.header(b'*', request.args.len() + 1);
+            wire.header(b'*', request.args.len() + 1 + usize::from(is_guarded));
             wire.bulk(name.as_bytes());
             wire.shared_bulk(first);
-            request.args[2..].iter().for_each(|arg| wire.shared_bulk(arg.clone()));
-            store.write_context(wire, db);
+            wire.number(keys + usize::from(is_guarded));
+            request.args[3..3 + keys].iter().for_each(|key| wire.bulk(key));
+            if is_guarded {
+                store.write_guard(wire, tag);
+            }
+            request.args[3 + keys..].iter().for_each(|arg| wire.shared_bulk(arg.clone()));
+            store.write_context(wire, tag.at(db), is_guarded);
         });
     }
 

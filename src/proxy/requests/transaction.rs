@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::routing::LARGE_REQUEST;
 use super::{Requests, Taken};
 use crate::command::Args;
-use crate::format::Manifest;
+use crate::format::{Manifest, Tag};
 use crate::plan::Plan;
 use crate::proxy::expect::{Event, Expect, Reading};
 use crate::resp::Wire;
@@ -208,7 +208,11 @@ impl Requests<'_> {
         self.await_replies().await;
         self.session.until(|| self.session.output.borrow().streams() == 0).await;
         let lacks_rights = async || self.session.rights().chunking(self.store, &self.session.lanes()).await.missing;
-        if self.transaction.as_ref().is_none_or(|it| it.read_count == 0) || lacks_rights().await.is_some() {
+        // A transaction in a cluster takes no flush.
+        if self.store.cluster().is_some()
+            || self.transaction.as_ref().is_none_or(|it| it.read_count == 0)
+            || lacks_rights().await.is_some()
+        {
             return;
         }
         let (store, db) = (self.store, self.db());
@@ -218,7 +222,7 @@ impl Requests<'_> {
             store.script(Entry::Function("rescue")).write_head(wire, true, false, 2 * count + 2);
             wire.number(0);
             wire.append(reads);
-            store.write_context(wire, db);
+            store.write_context(wire, Tag::HOME.at(db), false);
         });
     }
 }

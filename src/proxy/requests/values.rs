@@ -52,7 +52,7 @@ impl Requests<'_> {
             // morsel's EXEC would end the client's WATCH.
             None => is_modest && !self.session.watching.get() && !rights.lacks_transactions,
         };
-        if !in_one_flight {
+        if !in_one_flight || self.spans_slots(&call) {
             for ((bytes, manifest), (owner, _)) in values.into_iter().zip(call.stored.clone()) {
                 call.uploads.push(self.stage(owner, manifest, bytes).await);
             }
@@ -102,6 +102,9 @@ impl Requests<'_> {
         }
         if self.reads_chunks {
             self.await_replies().await;
+        }
+        if self.spans_slots(&call) {
+            return self.commit_by_slot(call).await;
         }
         self.route_for(call.args.iter().map(Bytes::len).sum()).await;
         let rights = self.chunking_rights().await;

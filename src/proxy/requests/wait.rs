@@ -25,8 +25,8 @@ impl Requests<'_> {
         self.borrow_link().await;
         self.await_replies().await;
         self.session.hidden_error.take();
-        let marker = self.store.namespace.marker();
-        self.send(Reading::Dropped(2).into(), 2, |wire| mark(wire, &marker));
+        let (marks, count) = self.marks();
+        self.send(Reading::Dropped(count).into(), count, |wire| wire.append(marks));
         self.await_replies().await;
         let reply = match self.session.hidden_error.take() {
             Some(error) if error.starts_with(b"-NOPERM") => {
@@ -44,18 +44,26 @@ impl Requests<'_> {
     /// On a link of morsel's own, where the marker cannot be written on the client's.
     async fn wait_aside(&self, args: &[Bytes]) -> Bytes {
         let link = self.store.own(0).borrow();
-        let marked = link.request(2, |wire| mark(wire, &self.store.namespace.marker()));
-        if let Err(error) = marked.checked().await {
-            return error;
+        let (marks, count) = self.marks();
+        let marked = link.request(count, |wire| wire.append(marks));
+        for _ in 0..count {
+            if let Err(error) = marked.checked().await {
+                return error;
+            }
         }
         self.session.blocked_aside.set(true);
         let reply = link.request(1, |wire| wire.shared_command(args)).next().await;
         self.session.blocked_aside.set(false);
         reply
     }
-}
 
-fn mark(wire: &mut Wire, marker: &str) {
-    wire.command(&[b"SET", marker.as_bytes(), b""]);
-    wire.command(&[b"UNLINK", marker.as_bytes()]);
+    /// Writes for every primary, and their number.
+    fn marks(&self) -> (Wire, usize) {
+        let (mut wire, tags) = (Wire::default(), self.store.tags_of_primaries());
+        for marker in tags.iter().map(|&tag| self.store.namespace.marker(tag)) {
+            wire.command(&[b"SET", marker.as_bytes(), b""]);
+            wire.command(&[b"UNLINK", marker.as_bytes()]);
+        }
+        (wire, 2 * tags.len())
+    }
 }

@@ -2,11 +2,25 @@
 
 SHARD_COUNT = 4096
 
+-- The first shard from `number` on that is worth a look. A cluster has too many ledgers to try every shard of each.
+---@type fun(number: integer): integer
+function next_shard(number)
+  local listed = placement > 0 and call('zcard', base .. 'due') or 0
+  if listed == 0 or listed > 64 then
+    return number
+  end
+  local first = SHARD_COUNT
+  for _, shard in ipairs(call('zrange', base .. 'due', 0, -1)) do
+    first = tonumber(shard, 16) >= number and math.min(first, tonumber(shard, 16)) or first
+  end
+  return first
+end
+
 -- Shows `visit` the records of some shards, from number `from` on. It returns true to have a shard shown again.
 -- Returns the number to go on from, or -1 at the end.
 ---@type fun(from: string, visit: fun(records: Record[], shard: string): boolean?): integer
 function walk_ledger(from, visit)
-  local number, seen = tonumber(from), 0
+  local number, seen = next_shard(tonumber(from)), 0
   while number < SHARD_COUNT and seen < 200 do
     local shard = string.format('%03x', number)
     local fields, records = call('hgetall', base .. 'l:' .. shard), {}
@@ -16,7 +30,7 @@ function walk_ledger(from, visit)
     if visit(records, shard) then
       return number
     end
-    number, seen = number + 1, seen + 0.5 + #records
+    number, seen = next_shard(number + 1), seen + 0.5 + #records
   end
   return number < SHARD_COUNT and number or -1
 end
@@ -136,14 +150,15 @@ function examine_value(manifest, key, from)
   return { to - from, lacking, evictable(key) and 1 or 0, record and 1 or 0, record and record.readers or 0 }
 end
 
--- Takes or renews the lease on the scheduled scan. Returns 1 if this morsel has it.
----@type fun(name: string, term: string): integer
-function claim_scan(name, term)
-  if (call('get', base .. 'scan') or name) ~= name then
+-- Takes or renews the lease on the scheduled scan, or on another `duty`. Returns 1 if this morsel has it.
+---@type fun(name: string, term: string, duty: string?): integer
+function claim_scan(name, term, duty)
+  local key = base .. (duty or 'scan')
+  if (call('get', key) or name) ~= name then
     return 0
   end
   begin_writing()
-  call('set', base .. 'scan', name, 'PX', term)
+  call('set', key, name, 'PX', term)
   return 1
 end
 

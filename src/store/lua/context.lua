@@ -11,9 +11,9 @@ call = redis.call
 ---@type fun(...: string|number): any
 try = redis.pcall
 
----@type integer, string, string, string, integer, integer, number, integer, string, integer
-_, reserved, base, stamp, allows_keys, db, max_length, eviction, seed, rules_at =
-  struct.unpack('>I4Bc0Bc0c8BI4dBc16', context)
+---@type integer, string, string, string, integer, integer, integer, number, integer, string, integer
+_, reserved, base, stamp, allows_keys, placement, db, max_length, eviction, seed, rules_at =
+  struct.unpack('>I4Bc0Bc0c8BBI4dBc16', context)
 
 -- Values of `eviction`.
 NEVER = 0

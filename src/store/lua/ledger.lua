@@ -56,6 +56,7 @@ end
 -- Writes the first record of a value. This comes before its first chunk, so that no chunk is ever unaccounted for.
 ---@type fun(id: string, state: integer, chunks: integer, bytes: number, owner: string): Record
 function enroll(id, state, chunks, bytes, owner)
+  check_slot(owner)
   local record = { id = id, kind = 0, state = state, expiry = 0, since = now(), leased = 0, pinned = 0,
     readers = 0, chunks = chunks, bytes = bytes, owner = owner }
   save(record)

@@ -24,7 +24,7 @@ function own_keys()
   for digit = 0, 15 do
     fixed[#fixed + 1] = base .. string.format('s:1:%x', digit)
   end
-  local scanning = call('exists', base .. 'scan')
+  local scanning = call('exists', base .. 'scan', base .. 'survey')
   local ledger = scanning + call('exists', unpack(fixed)) + 2 * call('zcard', base .. 'due')
   return ledger + math.max(tonumber(totals[1]) or 0, 0), scanning + math.max(tonumber(totals[2]) or 0, 0)
 end
@@ -42,7 +42,7 @@ end
 
 ---@type fun(a: Args): any
 function on_dbsize(a)
-  local size = run(a)
+  local size = placement > 0 and { err = 'ERR morsel: on a cluster, a script cannot use DBSIZE' } or run(a)
   return failure(size) and size or math.max(size - own_keys(), 0)
 end
 

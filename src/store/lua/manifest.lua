@@ -36,6 +36,7 @@ end
 ---@type fun(manifest: string, key: string?): Value
 function parse(manifest, key)
   return parse_own(manifest, key)
+    or placement > 0 and manifest:sub(29, 32) ~= stamp:sub(1, 4) and error(OTHER_SLOT, 0)
     or error('ERR morsel: this value was stored under another storage.prefix, or by a newer morsel', 0)
 end
 

@@ -9,6 +9,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
+use crate::format::Tag;
 use crate::format::{Id, MAGIC, Manifest};
 use crate::resp::{Wire, frame};
 use crate::store::{Download, Entry, Keeper, Miss, Snapshot, Store};
@@ -101,7 +102,7 @@ impl Members {
             asked: VecDeque::new(),
             replies: Replies::default(),
             parts: VecDeque::new(),
-            _lease: Keeper::start(store.clone(), store.upkeep_lanes(lanes), snapshot, "close_snapshot"),
+            _lease: Keeper::start(store.clone(), store.upkeep_lanes(lanes), Tag::HOME, snapshot, "close_snapshot"),
         })
     }
 
@@ -111,7 +112,7 @@ impl Members {
             self.link.request_more(&self.replies, window.len() + 1, |wire| {
                 self.ask_for(wire, self.collection, window.clone());
                 let [first, last] = [window.start / 8, (window.end - 1) / 8].map(|byte| byte.to_string());
-                let mut keys = self.store.namespace.chunks(self.snapshot);
+                let mut keys = self.store.namespace.chunks(Tag::HOME, self.snapshot);
                 wire.command(&[b"GETRANGE", keys.at(0), first.as_bytes(), last.as_bytes()]);
             });
             self.unasked.start = window.end;
@@ -120,7 +121,7 @@ impl Members {
     }
 
     fn ask_for(&self, wire: &mut Wire, id: Id, slices: impl Iterator<Item = usize>) {
-        let mut keys = self.store.namespace.chunks(id);
+        let mut keys = self.store.namespace.chunks(Tag::HOME, id);
         slices.for_each(|index| wire.command(&[self.command, keys.at(index + 1)]));
     }
 

@@ -12,7 +12,12 @@ use crate::support::{Redis, cmd, payload};
 
 fn manifest() -> impl Strategy<Value = Manifest> {
     let size = || 1..=512_usize << 20;
-    (any::<u128>(), size(), size()).prop_map(|(id, length, stride)| Manifest { id: Id(id), length, stride })
+    (any::<u128>(), size(), size()).prop_map(|(id, length, stride)| Manifest {
+        id: Id(id),
+        tag: morsel::format::Tag::HOME,
+        length,
+        stride,
+    })
 }
 
 fn plan_to_restore(dump: &[u8]) -> Plan {

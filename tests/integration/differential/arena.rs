@@ -1,20 +1,22 @@
 //! The servers of a differential run, and one program's way through them.
 
 use std::io::{self, Write};
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::compare::Judge;
 use super::program::{INTERPRETER, Program, Step};
-use crate::support::{Client, Command, MANIFEST_LEN, Morsel, Redis, Reply, Rng, cmd};
+use crate::support::{Client, Cluster, Command, MANIFEST_LEN, Morsel, Redis, Reply, Rng, cmd};
 
-const DATABASES: Range<usize> = 0..3;
+/// In a cluster, the keys are in this slot of the second shard.
+pub const TAG: &str = "{c}";
 /// Past the longest lease, after which nothing may keep a chunk alive.
 const LEAK_WAIT: Duration = Duration::from_secs(60);
 
 pub struct Arena {
     morsels: [Morsel; 2],
     store: Redis,
+    /// The other nodes, if `store` is one of a cluster.
+    cluster: Option<Cluster>,
     oracle: Redis,
     /// Direct connections, for looking up arguments.
     peek_store: Client,
@@ -30,8 +32,9 @@ struct Pair {
 }
 
 impl Arena {
-    pub fn start(chunk_sizes: [usize; 2]) -> Self {
-        let (store, oracle) = (Redis::start(), Redis::start());
+    pub fn start(chunk_sizes: [usize; 2], in_cluster: bool) -> Self {
+        let mut cluster = in_cluster.then(Cluster::start);
+        let (store, oracle) = (cluster.as_mut().map_or_else(Redis::start, |it| it.primaries.remove(1)), Redis::start());
         let morsels = chunk_sizes.map(|size| {
             Morsel::before(&store).flags(&format!("--chunk-size {size}")).set("storage.grace", "1s").start()
         });
@@ -45,7 +48,15 @@ impl Arena {
                 assert_eq!(client.call(cmd!("FUNCTION LOAD", library.as_bytes())), Reply::bulk("differential"));
             }
         }
-        Self { morsels, peek_store: store.client(), peek_oracle: oracle.client(), store, oracle, manifest: Vec::new() }
+        Self {
+            morsels,
+            peek_store: store.client(),
+            peek_oracle: oracle.client(),
+            store,
+            cluster,
+            oracle,
+            manifest: Vec::new(),
+        }
     }
 
     pub fn oracle(&self) -> &Redis {
@@ -104,7 +115,7 @@ impl Arena {
     fn compare_and_delete_data(&mut self, program: &Program) -> Result<(), String> {
         let mut pair = self.connect(program.seed as usize % 2, program);
         let mut judge = Judge::new(self.oracle.client());
-        for db in DATABASES {
+        for db in 0..if self.cluster.is_some() { 1 } else { 3 } {
             let [keys, found] = [&mut pair.oracle, &mut pair.morsel].map(|client| {
                 client.ok(cmd!("SELECT", db));
                 client.scan("COUNT 500")

@@ -14,10 +14,12 @@ pub struct Generator {
     /// Each template as often as its weight says.
     templates: Vec<&'static str>,
     has_functions: bool,
+    /// For a cluster: the hash tag that all keys share.
+    tag: Option<String>,
 }
 
 impl Generator {
-    pub fn new(chunk_sizes: [usize; 2], server: &Redis) -> Self {
+    pub fn new(chunk_sizes: [usize; 2], server: &Redis, tag: Option<String>) -> Self {
         let mut templates = Vec::new();
         for &(weight, template) in COMMANDS {
             let name = template.split([' ', '|', ',']).next().expect("a command's name");
@@ -25,15 +27,19 @@ impl Generator {
             if template.contains("LCS") && chunk_sizes[0] > KIB {
                 continue;
             }
+            let spans_slots = ["db", "FLUSH", "glob", "DBSIZE", "RANDOMKEY", "list", "PING"];
+            if tag.is_some() && spans_slots.iter().any(|part| template.contains(part)) {
+                continue;
+            }
             // A command that this server lacks is still worth an occasional try.
             templates.extend([template].repeat(if server.has_command(name) { 3 * weight } else { 1 }));
         }
-        Self { chunk_sizes, templates, has_functions: server.has_command("FCALL") }
+        Self { chunk_sizes, templates, has_functions: server.has_command("FCALL"), tag }
     }
 
     pub fn program(&self, seed: u64) -> Program {
         // A flush also sweeps away whatever earlier programs leaked, so most of a round goes without.
-        let may_flush = seed % ROUND < ROUND / 4;
+        let may_flush = seed % ROUND < ROUND / 4 && self.tag.is_none();
         let mut writer = Writer { generator: self, rng: Rng(seed), may_flush, key: b"", ttls: 0, steps: Vec::new() };
         writer.push_all(0, false, "SET key value ; MSET key value key value");
         for _ in 0..writer.rng.range(4..20) {
@@ -97,7 +103,7 @@ impl Writer<'_> {
         let first_lines = ["", "", "redis.setresp(3)\n", "#!lua\n"];
         let source = format!("{}{INTERPRETER}", self.rng.pick(&first_lines)).into_bytes();
         let head = match self.rng.range(0..12) {
-            0..3 => {
+            0..3 if self.generator.tag.is_none() => {
                 let anyone = self.rng.range(0..2);
                 self.push(anyone, pipelined, vec![cmd!("SCRIPT LOAD", source)]);
                 if self.rng.one_in(20) {
@@ -110,7 +116,8 @@ impl Writer<'_> {
             _ => cmd!("EVAL", source),
         };
         // The declared keys have nothing to do with the keys that the script uses.
-        let command = head.with(&self.expand("0|1,key|2,key,key")[0]);
+        let command = head
+            .with(&self.expand(if self.generator.tag.is_some() { "1,key|2,key,key" } else { "0|1,key|2,key,key" })[0]);
         let commands: Vec<_> = (0..self.rng.range(1..6)).flat_map(|_| self.commands()).collect();
         let calls = commands.into_iter().map(|call| (self.rng.pick(&["call", "pcall", "pcall"]), call)).collect();
         self.steps.push(Step { client, pipelined, command, calls });
@@ -132,7 +139,7 @@ impl Writer<'_> {
         }
         let mut commands = self.expand(template);
         // A spoilt SCAN might be a partial one, whose reply is open.
-        if commands.len() == 1 && !template.starts_with("SCAN") && self.rng.one_in(16) {
+        if commands.len() == 1 && !template.starts_with("SCAN") && self.generator.tag.is_none() && self.rng.one_in(16) {
             self.spoil(&mut commands[0].0);
         }
         commands
@@ -182,12 +189,12 @@ impl Writer<'_> {
         let number = match token {
             "key" => {
                 self.key = self.rng.pick(KEYS);
-                return self.key.to_vec();
+                return self.tagged(self.key);
             }
-            "same" => return self.key.to_vec(),
+            "same" => return self.tagged(self.key),
             "value" => return self.value(),
-            "@value" | "@digest" | "@manifest" => return [token.as_bytes(), b":", self.key].concat(),
-            "@dump" | "@stored_dump" => return [token.as_bytes(), b":", self.rng.pick(KEYS)].concat(),
+            "@value" | "@digest" | "@manifest" => return [token.as_bytes(), b":", &self.tagged(self.key)].concat(),
+            "@dump" | "@stored_dump" => return [token.as_bytes(), b":", &self.any_key()].concat(),
             "small" => self.rng.range(0..1000) as i64,
             "offset" => self.length() as i64,
             "index" => self.length() as i64 * self.rng.pick(&[1, 1, -1]),
@@ -202,6 +209,15 @@ impl Writer<'_> {
             }
         };
         number.to_string().into_bytes()
+    }
+
+    fn tagged(&self, key: &[u8]) -> Vec<u8> {
+        [self.generator.tag.as_deref().unwrap_or_default().as_bytes(), key].concat()
+    }
+
+    fn any_key(&mut self) -> Vec<u8> {
+        let key = self.rng.pick(KEYS);
+        self.tagged(key)
     }
 
     /// No two in a program are within minutes of each other, so that GT and LT never hang on the clock.
@@ -225,8 +241,8 @@ impl Writer<'_> {
     fn value(&mut self) -> Vec<u8> {
         let len = self.length();
         match self.rng.range(0..24) {
-            0..2 => [&b"@manifest:"[..], self.rng.pick(KEYS)].concat(),
-            2 => [&b"@value:"[..], self.rng.pick(KEYS)].concat(),
+            0..2 => [&b"@manifest:"[..], &self.any_key()].concat(),
+            2 => [&b"@value:"[..], &self.any_key()].concat(),
             3..5 => self.argument("small"),
             // A long number, for INCRBYFLOAT and SORT BY.
             5..7 => format!("{}.5{}", self.rng.range(0..100), "0".repeat(len)).into_bytes(),

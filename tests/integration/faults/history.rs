@@ -52,7 +52,7 @@ pub struct Atomic {
     /// The client and its count of answered requests: those of a pipeline overlap in time, but must keep their order.
     turn: Option<(usize, u32)>,
     /// The errors that the client got, for whoever reads a rejected history.
-    _errors: Vec<String>,
+    pub errors: Vec<String>,
 }
 
 impl Atomic {
@@ -137,7 +137,7 @@ impl Group {
             let last = history.iter().rev().filter_map(|earlier| earlier.op.turn).find(|turn| turn.0 == client);
             (client, last.map_or(1, |(_, turn)| turn + 1))
         });
-        let op = Atomic { steps, turn, _errors: errors };
+        let op = Atomic { steps, turn, errors };
         history.push(Operation { client_id: None, call_time, return_time, op, metadata: None });
     }
 

@@ -4,6 +4,7 @@
 //! long run. To cover another data type, add its commands to `steps.rs`.
 
 mod clients;
+mod cluster;
 mod hashes;
 mod history;
 mod nemesis;
@@ -58,6 +59,7 @@ fn close(group: Group, port: u16, tally: &mut Tally) {
     Worker::new(CLIENTS, Rng(0)).empty(port, &group);
     let history = group.into_history();
     for operation in &history {
+        operation.op.errors.iter().for_each(|error| count(tally, format!("error {error:.100}")));
         for (step, outcome) in &operation.op.steps {
             count(tally, format!("commands {}", outcome.name()));
             if matches!(outcome, Outcome::Answered(_)) {

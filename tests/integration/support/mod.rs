@@ -8,6 +8,7 @@
 
 mod case;
 mod client;
+mod cluster;
 mod command;
 mod morsel;
 mod port;
@@ -23,6 +24,7 @@ mod wait;
 
 pub use case::{big, commands, huge, other};
 pub use client::{Client, Protocol};
+pub use cluster::Cluster;
 pub use command::{Arg, Command};
 pub use morsel::{Morsel, MorselBuilder};
 pub use port::Port;

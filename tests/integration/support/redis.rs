@@ -104,10 +104,10 @@ impl Redis {
         self.keys("morsel:{*}c:*").into_iter().map(|(_, key)| key).collect()
     }
 
-    /// morsel's keys in every database, but for the SHA mappings of scripts, which outlive all values.
+    /// morsel's keys in every database, but for the SHA mappings of scripts and a cluster's janitor, which outlive all values.
     pub fn leftovers(&self) -> Vec<(usize, String)> {
         let keys = self.keys("morsel:*").into_iter().map(|(db, key)| (db, String::from_utf8_lossy(&key).into_owned()));
-        keys.filter(|(db, key)| *db != 0 || !key.contains("}s:")).collect()
+        keys.filter(|(db, key)| *db != 0 || !key.contains("}s:") && !key.ends_with("}survey")).collect()
     }
 
     #[track_caller]

@@ -53,7 +53,7 @@ impl Watched {
         let primary = Redis::start();
         let replica = primary.replica();
         let sentinels = [(); 3].map(|()| Sentinel::start(&primary, password));
-        let is_settled = |it: &Sentinel| it.client().info("master0").unwrap().ends_with("slaves=1,sentinels=3");
+        let is_settled = |it: &Sentinel| it.client().call("INFO sentinel").text().contains("slaves=1,sentinels=3");
         eventually("the Sentinels know each other and the replica", || sentinels.iter().all(is_settled));
         Self { sentinels, primary, replica }
     }

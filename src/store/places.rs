@@ -1,0 +1,130 @@
+//! Which ledger a key belongs to, and which ledgers there are. A single server has one in each database; a cluster has
+//! one in each slot that holds a chunked value.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::{Entry, Store};
+use crate::format::{Place, Tag, slot_of};
+use crate::resp::{Wire, frame};
+use crate::upstream::{Cluster, Lanes};
+
+/// About a millisecond of Redis's time, or a few if they all have ledgers.
+const SLOTS_A_SCRIPT: usize = 256;
+const RECENT: Duration = Duration::from_secs(10);
+
+/// What `survey` in `lua/cluster.lua` says of a ledger.
+#[derive(Clone, Copy, Debug)]
+pub struct Ledger {
+    pub place: Place,
+    /// By how many milliseconds the janitor is late; negative if nothing is due.
+    pub late: i64,
+    pub garbage: i64,
+    pub chunks: i64,
+    /// morsel's keys in the slot, and those of them that have a TTL.
+    pub keys: [i64; 2],
+}
+
+/// A database's count of morsel's keys, and of those with a TTL.
+pub(super) struct Counted {
+    at: Instant,
+    db: u32,
+    total: i64,
+    keys: [i64; 2],
+}
+
+impl Store {
+    #[inline]
+    pub fn cluster(&self) -> Option<&Rc<Cluster>> {
+        self.pool.cluster()
+    }
+
+    /// From now on, the upstream is taken for a node of a cluster.
+    pub fn enter_cluster(&self) {
+        self.pool.enter_cluster(self.own_login.clone());
+    }
+
+    #[inline]
+    pub fn tag_of(&self, key: &[u8]) -> Tag {
+        if self.cluster().is_some() { Tag::of_slot(slot_of(key)) } else { Tag::HOME }
+    }
+
+    /// Two tags of each primary, so that one is left while a slot moves.
+    pub fn tags_of_primaries(&self) -> Vec<Tag> {
+        let Some(map) = self.cluster().and_then(|cluster| cluster.known_map()) else { return vec![Tag::HOME] };
+        map.shards().iter().flat_map(|(_, slots)| [slots[0], slots[slots.len() - 1]]).map(Tag::of_slot).collect()
+    }
+
+    /// How many keys [`write_guard`](Self::write_guard) writes.
+    #[inline]
+    pub fn guards(&self) -> usize {
+        self.cluster().is_some().into()
+    }
+
+    /// A script's last key in a cluster. It never exists, so Redis runs the script only on the slot's owner, and not
+    /// while the slot is moving, when a value's keys are on two nodes.
+    #[inline]
+    pub fn write_guard(&self, wire: &mut Wire, tag: Tag) {
+        if self.cluster().is_some() {
+            wire.bulk(self.namespace.key(tag, "absent").as_bytes());
+        }
+    }
+
+    /// All slots of a cluster, in groups that share a node.
+    pub async fn slot_groups(&self) -> Result<Vec<Vec<Tag>>, String> {
+        let Some(cluster) = self.cluster() else { return Ok(Vec::new()) };
+        let map = cluster.map().await?;
+        let shards = map.shards();
+        let groups = shards.iter().flat_map(|(_, slots)| slots.chunks(SLOTS_A_SCRIPT));
+        Ok(groups.map(|slots| slots.iter().copied().map(Tag::of_slot).collect()).collect())
+    }
+
+    /// The ledgers among these slots, and the slots that could not be seen, since they move or have moved.
+    pub async fn survey(&self, lanes: &Lanes, tags: &[Tag], counts: bool) -> Result<(Vec<Ledger>, Vec<Tag>), String> {
+        let packed: Vec<u8> = tags.iter().flat_map(|tag| *tag.as_bytes()).collect();
+        let (guide, args) = (tags[rand::random_range(0..tags.len())], [&packed[..], if counts { b"1" } else { b"0" }]);
+        let reply = self.run_in(lanes, guide, Entry::Function("survey"), &args).await;
+        frame::error_text(&reply).map_or(Ok(()), Err)?;
+        let (mut ledgers, mut unseen) = (Vec::new(), Vec::new());
+        for row in frame::elements(&reply) {
+            let Some(tag) = frame::elements(row).next().and_then(frame::bulk).and_then(Tag::parse) else { continue };
+            match frame::elements(row).filter_map(frame::integer).collect::<Vec<_>>()[..] {
+                [late, garbage, chunks, keys, expiring] => {
+                    let place = tag.at(lanes.identity.db);
+                    ledgers.push(Ledger { place, late, garbage, chunks, keys: [keys, expiring] });
+                }
+                _ => unseen.push(tag),
+            }
+        }
+        Ok((ledgers, unseen))
+    }
+
+    /// Every ledger of a cluster's database. It waits for slots that are moving.
+    pub async fn ledgers(&self, lanes: &Lanes) -> Result<Vec<Ledger>, String> {
+        let (mut groups, mut all) = (self.slot_groups().await?, Vec::new());
+        while let Some(group) = groups.pop() {
+            let (ledgers, unseen) = self.survey(lanes, &group, true).await?;
+            if unseen.len() == group.len() {
+                return Err(format!("NOPERM the user lacks the ACL rule {}", self.acl_rule(b"keys")));
+            }
+            all.extend(ledgers);
+            groups.extend((!unseen.is_empty()).then_some(unseen));
+        }
+        Ok(all)
+    }
+
+    /// How many of the `total` keys of a cluster's database are morsel's, and how many of those have a TTL.
+    /// With `roughly`, a recent count will do if the total has moved by no more than 1% of the clients' keys.
+    pub async fn count_own_keys(&self, db: u32, total: i64, roughly: bool) -> Result<[i64; 2], String> {
+        let (asked, mut last) = (Instant::now(), self.counted.lock().await);
+        let is_near =
+            |it: &Counted| it.at.elapsed() < RECENT && it.total.abs_diff(total) as i64 * 100 <= total - it.keys[0];
+        if let Some(counted) = last.as_ref().filter(|it| it.db == db && (it.at > asked || roughly && is_near(it))) {
+            return Ok(counted.keys);
+        }
+        let (at, ledgers) = (Instant::now(), self.ledgers(&self.own(db)).await?);
+        let keys = [0, 1].map(|kind| ledgers.iter().map(|ledger| ledger.keys[kind]).sum());
+        *last = Some(Counted { at, db, total, keys });
+        Ok(keys)
+    }
+}
