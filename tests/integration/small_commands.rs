@@ -41,9 +41,11 @@ fn small_commands_cost_no_script_and_no_extra_command() {
     for case in [SMALL.to_owned(), format!("MULTI; {SMALL}; EXEC")] {
         let upstream = upstream_of(&case);
         assert_sent_as_they_are(&upstream);
-        // The janitor's polls and the probe for the right to UNLINK go by the clock, not by the command.
+        // The polls for the janitor and for slicing rules, and the probe for the right to UNLINK go by the clock, not by the command.
         let is_expected = |line: &str| {
-            ["INFO", "TIME", "ZRANGE", "SELECT", "UNLINK morsel:"].iter().any(|start| line.starts_with(start))
+            ["INFO", "TIME", "ZRANGE", "SELECT", "UNLINK morsel:", "HGETALL morsel:"]
+                .iter()
+                .any(|start| line.starts_with(start))
         };
         let is_own = |line: &&String| !line.contains("small:") && !["MULTI", "EXEC"].contains(&line.as_str());
         let own: Vec<_> = upstream.iter().filter(is_own).collect();
