@@ -21,6 +21,8 @@ use crate::resp::{ReplyScanner, Wire, frame};
 const PIECE_FROM: usize = 4096;
 const SMALLEST_READ: usize = 8 * 1024;
 const LARGEST_READ: usize = 256 * 1024;
+/// Redis reads this much at a time.
+const SHORT_WRITE: usize = 16 * 1024;
 /// How long a dropped link waits for Redis to take what was sent.
 const FAREWELL: Duration = Duration::from_secs(10);
 
@@ -43,7 +45,16 @@ async fn connect(target: &Rc<Target>, (mut handshake, replies): (Wire, usize)) -
     let not_sent = |error: io::Error| Failure::NotSent(error.to_string().into());
     let (reader, writer) = target.connect().await.map_err(not_sent)?;
     let (buffer, scanner) = (BytesMut::new(), ReplyScanner::default());
-    let mut driver = Driver { reader, writer, buffer, scanner, scanned: 0, read_size: SMALLEST_READ, flushed: true };
+    let mut driver = Driver {
+        reader,
+        writer,
+        buffer,
+        scanner,
+        scanned: 0,
+        read_size: SMALLEST_READ,
+        flushed: true,
+        gathering: false,
+    };
     driver.writer.write_all_buf(&mut handshake).await.map_err(not_sent)?;
     driver.writer.flush().await.map_err(not_sent)?;
     for _ in 0..replies {
@@ -63,12 +74,15 @@ struct Driver {
     scanned: usize,
     read_size: usize,
     flushed: bool,
+    gathering: bool,
 }
 
 impl Driver {
     /// Ready when the link has been dropped and nobody awaits a reply.
     fn poll(&mut self, state: &mut State, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.write(state, cx)?;
+        if !self.gathers_more(state, cx) {
+            self.write(state, cx)?;
+        }
         let progressed = self.read(state, cx)?;
         if state.awaited.is_empty() {
             (state.waiting_since, state.has_script) = (None, false);
@@ -80,6 +94,12 @@ impl Driver {
         }
         state.driver.get_or_insert_with(|| cx.waker().clone());
         Poll::Pending
+    }
+
+    /// With several clients busy, a short write waits for one more look at their sockets: fewer writes cost Redis less.
+    fn gathers_more(&mut self, state: &State, cx: &mut Context<'_>) -> bool {
+        self.gathering = !self.gathering && state.awaited.len() > 1 && (1..SHORT_WRITE).contains(&state.outgoing.len());
+        self.gathering && pin!(tokio::task::yield_now()).poll(cx).is_pending()
     }
 
     fn write(&mut self, state: &mut State, cx: &mut Context<'_>) -> io::Result<()> {

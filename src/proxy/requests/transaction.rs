@@ -91,7 +91,7 @@ impl Requests<'_> {
         }
         if let Some(error) = obstacle {
             self.send(Reading::Dropped(1).into(), 1, |wire| wire.command(&[b"MORSEL-REFUSED"]));
-            self.send(Expect { muted: true, ..Reading::Exec.into() }, 1, |wire| wire.share(request.raw));
+            self.send(Reading::Exec.into(), 1, |wire| wire.share(request.raw));
             self.hide_last_reply(error);
         } else {
             self.send(Reading::Exec.into(), 1, |wire| wire.share(request.raw));
