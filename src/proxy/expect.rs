@@ -50,7 +50,7 @@ pub(super) enum Reading {
     Script(Box<ScriptCall>),
     /// Of FCALL, with the name that the client used.
     FunctionCall(Box<Bytes>),
-    /// Of FUNCTION LIST, STATS or LOAD.
+    /// Of FUNCTION LIST, STATS, LOAD or RESTORE.
     Functions,
     /// Nothing was sent, and this is the reply.
     Local(Box<Bytes>),

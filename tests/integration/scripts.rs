@@ -135,6 +135,10 @@ fn a_library_keeps_its_source_and_works_through_another_morsel_unless_loaded_rou
     }
     client.run(&format!("SET k $big; FUNCTION LOAD `{LIBRARY}`"));
     assert_eq!(client.call("FUNCTION LIST WITHCODE").items()[0].field("library_code").text(), LIBRARY);
+    let dump = client.call("FUNCTION DUMP");
+    client.run(&format!("FUNCTION FLUSH; FUNCTION LOAD `{}`", LIBRARY.replace("name=values", "name=rival")));
+    let collision = client.call(cmd!("FUNCTION RESTORE", dump.bytes()));
+    assert!(collision.is_error("already exists") && !collision.is_error("morsel"), "{collision:?}");
     assert_eq!(Morsel::start(&stack.redis).client().call("FCALL get 0"), Reply::bulk(big()));
 
     let unwrapped = "#!lua name=plain\nredis.register_function('plain', function() return redis.call('GET', 'k') end)";

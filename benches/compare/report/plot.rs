@@ -60,7 +60,7 @@ pub fn lines(path: &Path, panels: &[(String, Vec<Row>)], value: impl Fn(&Row, Fr
         chart
             .configure_mesh()
             .disable_x_mesh()
-            .max_light_lines(0)
+            .light_line_style(TRANSPARENT)
             .bold_line_style(GRID)
             .label_style(TEXT)
             .x_labels(rows.len() + 1)

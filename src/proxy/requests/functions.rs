@@ -28,7 +28,7 @@ impl Requests<'_> {
     pub(super) async fn function(&mut self, request: Taken) {
         match &request.args[1].to_ascii_lowercase()[..] {
             b"load" if request.args.len() > 2 => self.load_library(request).await,
-            b"list" => self.send_changed(&request.args, Reading::Functions).await,
+            b"list" | b"restore" => self.send_changed(&request.args, Reading::Functions).await,
             b"stats" => self.pass_while_busy(request, Reading::Functions).await,
             b"kill" => self.pass_while_busy(request, Reading::Plain).await,
             _ => self.pass(request, Plan::Forward).await,

@@ -115,11 +115,15 @@ impl Cluster {
         }
     }
 
+    async fn refresh(&self) {
+        self.refresh_if_older(FRESH).await;
+    }
+
     /// Asks nodes until two have answered: the first becomes home, and the other is picked at random, since a node
     /// that is cut off from the rest knows nothing of its successor.
-    async fn refresh(&self) {
+    async fn refresh_if_older(&self, age: Duration) {
         let mut refreshed = self.refreshed.lock().await;
-        if refreshed.is_some_and(|at| at.elapsed() < FRESH) {
+        if refreshed.is_some_and(|at| at.elapsed() < age) {
             return;
         }
         let known = self.known_map();

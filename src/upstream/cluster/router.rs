@@ -227,7 +227,8 @@ impl Router {
         let next = match frame::bulk(cursor).and_then(number).unwrap_or(0) {
             0 if place + 1 < map.primaries.len() => join_cursor(place + 1, 0, map),
             0 => {
-                self.cluster.refresh().await;
+                // A slot may have moved behind the scan just now.
+                self.cluster.refresh_if_older(std::time::Duration::ZERO).await;
                 let newer = self.cluster.known_map().filter(|newer| newer.fingerprint != map.fingerprint);
                 newer.map_or(0, |newer| join_cursor(0, 0, &newer))
             }
