@@ -143,8 +143,7 @@ impl Watch {
 
     #[cold]
     fn count_large_reply(&self, request: &Bytes, size: usize, db: u32) {
-        let args: Vec<Bytes> =
-            frame::elements(request).filter_map(frame::bulk).map(|arg| request.slice_ref(arg)).collect();
+        let args = frame::arguments(request);
         let command = self.commands.find(args.at(0));
         let request = Uncounted { keys: keys_of(command, &args, db), size: 0, arguments: args.len() };
         self.count(command, request, None, size, 1);

@@ -108,8 +108,9 @@ impl Requests<'_> {
             (b"capa", _) if self.transaction.is_none() => self.answer(Bytes::from_static(frame::OK)),
             (b"setinfo", _) if !matches!(self.route, super::Route::Kept) => {
                 self.client_info.truncate(3);
-                self.client_info.push(Bytes::copy_from_slice(&request.raw[..request.raw.len().min(1024)]));
-                self.client_info.pop_if(|kept| kept.len() < request.raw.len());
+                if request.raw.len() <= 1024 {
+                    self.client_info.push(Bytes::copy_from_slice(&request.raw));
+                }
                 self.pass(request, Plan::Forward).await;
             }
             (b"getname" | b"reply" | b"help", _) => self.pass(request, Plan::Forward).await,
