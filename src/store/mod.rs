@@ -11,6 +11,7 @@ mod health;
 mod hints;
 mod keeper;
 mod linker;
+mod peek;
 mod places;
 mod scripts;
 mod shim;

@@ -2,12 +2,9 @@
 
 use std::rc::Rc;
 
-use bytes::Bytes;
-
 use super::{Requests, Taken};
 use crate::command::{Command, Treatment};
-use crate::format::{MANIFEST_LEN, is_manifest};
-use crate::plan::{self, Plan, Refusal};
+use crate::plan::{self, Plan};
 use crate::proxy::expect::{Call, Expect, Reading};
 use crate::proxy::rights::{self, Chunking};
 use crate::resp::{Wire, frame};
@@ -48,7 +45,7 @@ impl Requests<'_> {
         self.lanes_in(self.db())
     }
 
-    fn lanes_in(&self, db: u32) -> Rc<Lanes> {
+    pub(super) fn lanes_in(&self, db: u32) -> Rc<Lanes> {
         self.store.pool.lanes(&Identity { db, ..self.session.lanes().identity.clone() })
     }
 
@@ -184,123 +181,5 @@ impl Requests<'_> {
         if count > 0 {
             self.send(Reading::Dropped(count).into(), count, |out| out.append(chunks));
         }
-    }
-
-    /// For a command that morsel does not know: its keys become plain strings first.
-    pub(super) async fn thaw_first(&mut self, request: Taken) {
-        self.confirm_transaction().await;
-        self.await_replies().await;
-        let keys = self.keys_of(&request).await;
-        if keys.iter().any(|key| self.store.namespace.owns(key)) {
-            return self.refuse(frame::error(Refusal::ReservedKey)).await;
-        }
-        let tag = self.store.tag_of(keys.first().map_or(&[], |key| &key[..]));
-        let args: Vec<&[u8]> = [&b"thaw"[..]].into_iter().chain(keys.iter().map(|key| &key[..])).collect();
-        if self.any_chunked(self.db(), &keys).await {
-            let lanes = self.lanes_ahead();
-            let missing = self.chunking_rights().await.missing;
-            if let Some(refusal) =
-                rights::verdict(&lanes, &request.args).await.or(missing.map(|rule| rights::lacks(&rule)))
-            {
-                return self.refuse(refusal).await;
-            }
-            let reply = self.store.run_in(&lanes, tag, Entry::Handler("thaw_keys"), &args).await;
-            if let Some(error) =
-                [&reply[..]].into_iter().chain(frame::elements(&reply)).find(|part| frame::is_error(part))
-            {
-                return self.refuse(reply.slice_ref(error)).await;
-            }
-            self.session.proxy.watch.metrics.thaws.add(1);
-        }
-        // An earlier command of the transaction may yet chunk them.
-        if self.transaction.is_some() && !keys.is_empty() && self.chunking_rights().await.missing.is_none() {
-            let (store, db) = (self.store, self.db());
-            self.send(Reading::Dropped(1).into(), 1, |wire| {
-                store.write_call(wire, tag.at(db), Entry::Handler("thaw_keys"), &args);
-            });
-        }
-        // For all that morsel knows, it blocks.
-        self.block(request).await;
-    }
-
-    async fn keys_of(&self, request: &Taken) -> Vec<Bytes> {
-        if request.command.treatment != Treatment::Unknown {
-            return request.command.keys.positions(&request.args).map(|at| request.args[at].clone()).collect();
-        }
-        let question: Vec<Bytes> =
-            ["COMMAND".into(), "GETKEYS".into()].into_iter().chain(request.args.clone()).collect();
-        let link = self.store.upkeep_lanes(&self.session.lanes()).shared(Lane::Bulk);
-        let reply = link.request(1, |wire| wire.shared_command(&question)).next().await;
-        frame::elements(&reply).filter_map(frame::bulk).map(Bytes::copy_from_slice).collect()
-    }
-
-    pub(super) async fn any_chunked(&self, db: u32, keys: &[Bytes]) -> bool {
-        if keys.is_empty() {
-            return false;
-        }
-        let (link, last) = (self.store.upkeep_lanes(&self.lanes_in(db)).shared(Lane::Small), MANIFEST_LEN.to_string());
-        let heads = link.request(keys.len(), |wire| {
-            keys.iter().for_each(|key| wire.command(&[b"GETRANGE", key, b"0", last.as_bytes()]));
-        });
-        let mut found = false;
-        for _ in keys {
-            found |= frame::bulk(&heads.next().await).is_some_and(is_manifest);
-        }
-        found
-    }
-
-    /// For a user who may not run morsel's scripts: plain keys work as ever, and a chunked one is refused.
-    async fn pass_if_plain(&mut self, request: Taken, missing: &str) {
-        let (command, db) = (request.command, self.db());
-        if matches!(command.treatment, Treatment::Counts(_)) {
-            return self.pass(request, Plan::Hide).await;
-        }
-        self.await_replies().await;
-        let keys = self.keys_of(&request).await;
-        // The keys that a pattern will name cannot be known ahead.
-        if command.name.starts_with("sort") || self.any_chunked(db, &keys).await {
-            let refusal = rights::verdict(&self.session.lanes(), &request.args).await;
-            return self.refuse(refusal.unwrap_or_else(|| rights::lacks(missing))).await;
-        }
-        if let Some(transaction) = &mut self.transaction {
-            transaction.guarded.push((db, keys, rights::lacks(missing)));
-        } else if !self.session.dedicated.get()
-            && let Some(reply) = self.run_watched(&request, &keys, missing).await
-        {
-            return self.answer(reply);
-        }
-        let plan = if plan::gives_values(command, &request.args) { Plan::Join } else { Plan::Forward };
-        self.pass(request, plan).await;
-    }
-
-    /// Runs the command only if its keys stay as they were seen. `None` if the user cannot, and nothing has run.
-    async fn run_watched(&mut self, request: &Taken, keys: &[Bytes], missing: &str) -> Option<Bytes> {
-        let (lanes, watch) = (self.session.lanes(), [&["WATCH".into()], keys].concat());
-        let link = lanes.borrow();
-        self.has_written = true;
-        for _ in 0..100 {
-            let begun = link.request(2, |wire| {
-                wire.shared_command(&watch);
-                wire.command(&[b"MULTI"]);
-            });
-            begun.checked().await.and(begun.checked().await).ok()?;
-            if self.any_chunked(lanes.identity.db, keys).await {
-                return Some(rights::lacks(missing));
-            }
-            let replies = link.request(2, |wire| {
-                wire.share(request.raw.clone());
-                wire.command(&[b"EXEC"]);
-            });
-            let (queued, outcome) = (replies.checked().await, replies.next().await);
-            if frame::is_nil(&outcome) {
-                continue;
-            }
-            lanes.give_back(link);
-            return queued
-                .err()
-                .or_else(|| Some(outcome.slice_ref(frame::elements(&outcome).next()?)))
-                .or(Some(outcome));
-        }
-        Some(frame::error("TRYAGAIN morsel: the keys of this command keep changing; it has not run"))
     }
 }

@@ -4,15 +4,20 @@
 //! `handle`, and may wait for anything: the next request is not looked at until they return.
 
 mod admission;
+mod arriving;
 mod cluster;
 mod connection;
+mod dispatch;
 mod emulation;
+mod expecting;
 mod functions;
 mod routing;
 mod runs;
 mod scripts;
 mod slices;
 mod transaction;
+mod unknown;
+mod unprivileged;
 mod values;
 mod wait;
 
@@ -26,13 +31,11 @@ use bytes::Bytes;
 use self::connection::ReplyMode;
 use self::routing::Route;
 use self::transaction::Transaction;
-use super::expect::{Expect, Reading};
 use super::session::{Closed, Session};
-use crate::command::{Args, Command, Effect, Treatment};
-use crate::plan::{self, Plan, Policy};
+use crate::command::{Args, Command};
+use crate::plan::Policy;
 use crate::resp::{ProtocolError, RequestLimits, RequestScanner, frame};
-use crate::store::{Download, Sha, Snapshot, Store, Written};
-use crate::upstream::Lane;
+use crate::store::{Sha, Store};
 use crate::watch::Sample;
 
 /// A client's requests wait while it has this many unanswered, or this many bytes not yet taken by Redis or by itself.
@@ -48,6 +51,12 @@ pub(super) struct Taken {
     command: &'static Command,
     raw: Bytes,
     args: Vec<Bytes>,
+}
+
+impl Taken {
+    fn keys(&self) -> Vec<Bytes> {
+        self.command.keys.positions(&self.args).map(|at| self.args[at].clone()).collect()
+    }
 }
 
 /// Why a run of small commands ended.
@@ -159,165 +168,6 @@ impl Requests<'_> {
     #[inline]
     fn observe(&mut self, command: &'static Command, args: &impl Args, size: usize) {
         self.sample = self.session.proxy.watch.request(command, args, size, || self.db());
-    }
-
-    /// The usual plan, unless a rule limits the request.
-    fn plan_for(&self, command: &Command, args: &impl Args) -> Plan {
-        match plan::plan(command, args, &Self::policy(self.store)) {
-            refusal @ Plan::Refuse(_) => refusal,
-            usual => plan::limited(command, args, &self.store.current()).unwrap_or(usual),
-        }
-    }
-
-    /// What to expect of a command that Redis runs itself.
-    #[inline]
-    fn expect_for(&mut self, command: &'static Command, plan: Plan, args: &impl Args) -> Expect {
-        let mut expect = Expect::from(match plan {
-            Plan::Join => Reading::Values,
-            Plan::Hide => Reading::Listing(command),
-            _ => Reading::Plain,
-        });
-        if plan == Plan::Join {
-            self.note_read(command, args, &mut expect);
-        }
-        self.note_effect(command, args, &mut expect);
-        expect
-    }
-
-    #[inline]
-    fn reads_likely_chunked(&self, command: &Command, args: &impl Args) -> bool {
-        let hints = &self.store.hints;
-        !hints.is_empty() && command.keys.positions(args).any(|at| hints.get(self.db(), args.at(at)).is_some())
-    }
-
-    /// Prepares for manifests in the reply.
-    #[inline]
-    fn note_read(&mut self, command: &Command, args: &impl Args, expect: &mut Expect) {
-        expect.epoch = Some(self.store.epochs.current());
-        let (db, hints) = (self.db(), &self.store.hints);
-        if let Some(transaction) = &mut self.transaction {
-            command.keys.positions(args).for_each(|at| transaction.note_read(db, args.at(at)));
-        } else if !hints.is_empty() {
-            let likely = command.keys.positions(args).filter_map(|at| hints.get(db, args.at(at)));
-            let download = |manifest| Download::new(self.store, &self.session.lanes(), Snapshot::whole(manifest));
-            expect.likely = likely.map(download).collect();
-            self.reads_chunks |= !expect.likely.is_empty();
-        }
-    }
-
-    #[inline]
-    fn note_effect(&mut self, command: &Command, args: &impl Args, expect: &mut Expect) {
-        expect.repeatable = command.effect == Effect::Reads && self.transaction.is_none() && !self.after_caching;
-        if command.effect != Effect::Reads {
-            self.has_written = true;
-            self.note_written(command, args, &mut expect.written);
-        }
-    }
-
-    #[inline]
-    fn note_written(&self, command: &Command, args: &impl Args, written: &mut Vec<Written>) {
-        let hints = &self.store.hints;
-        if !hints.is_empty() {
-            written.extend(command.keys.positions(args).filter_map(|at| hints.written(self.db(), args.at(at))));
-        }
-    }
-
-    #[inline]
-    fn forward(&mut self, mut expect: Expect, plan: Plan, raw: Bytes) {
-        if plan == Plan::Unlink {
-            let (count, rest) = frame::header(&raw).unwrap_or_default();
-            return self.send(expect, 1, |wire| {
-                wire.header(b'*', count);
-                wire.bulk(b"UNLINK");
-                wire.put(&rest[b"$3\r\nDEL\r\n".len()..]);
-            });
-        }
-        if expect.repeatable || plan == Plan::Join {
-            expect.request = raw.clone();
-        }
-        self.send(expect, 1, |wire| wire.share(raw));
-    }
-
-    async fn handle(&mut self, request: Taken) -> Result<(), Closed> {
-        self.begin_request();
-        let was_after_caching = self.after_caching;
-        self.dispatch(request).await?;
-        self.after_caching &= !was_after_caching;
-        Ok(())
-    }
-
-    fn begin_request(&mut self) {
-        self.session.at_rest.set(false);
-        self.muted = self.reply_mode != ReplyMode::On;
-        if self.reply_mode == ReplyMode::Skip {
-            self.reply_mode = ReplyMode::On;
-        }
-    }
-
-    async fn dispatch(&mut self, request: Taken) -> Result<(), Closed> {
-        let command = request.command;
-        if !self.session.admitted.get() && !self.let_in(&request).await? {
-            return Ok(());
-        }
-        if self.reads_chunks && command.effect != Effect::Reads {
-            self.settle().await;
-        }
-        if self.concerns_cluster(&request) {
-            self.as_only_node(request).await;
-            return Ok(());
-        }
-        let mut plan = self.plan_for(command, &request.args);
-        let mut sliced = plan::sliced(&self.store.slicing.covers(), command, &request.args);
-        let for_listeners = matches!(command.treatment, Treatment::Subscription | Treatment::Reset | Treatment::Quit);
-        if self.session.only_listens() && !for_listeners
-            || (matches!(plan, Plan::Split | Plan::Emulate(_) | Plan::Special) || sliced.is_some())
-                && !self.server_has(command).await
-            || plan == Plan::Unlink && !self.session.rights().unlinks(self.store, &self.session.lanes()).await
-        {
-            (plan, sliced) = (Plan::Forward, None);
-        }
-        match plan {
-            Plan::Forward | Plan::Hide | Plan::Emulate(_) if let Some(row) = sliced => {
-                self.slice(request, row, plan).await
-            }
-            Plan::Forward | Plan::Join | Plan::Hide | Plan::Unlink => self.pass(request, plan).await,
-            Plan::Split => self.split(request).await,
-            Plan::Emulate(handler) => self.emulate(request, handler).await,
-            Plan::Thaw => self.thaw_first(request).await,
-            Plan::Refuse(refusal) => self.refuse(frame::error(refusal)).await,
-            Plan::Special => return self.special(request).await,
-        }
-        Ok(())
-    }
-
-    /// Has Redis run the command itself.
-    async fn pass(&mut self, request: Taken, plan: Plan) {
-        let is_large = plan == Plan::Join && self.reads_likely_chunked(request.command, &request.args);
-        // Its chunks can then be asked for in the same write.
-        if !(is_large && self.try_route(Lane::Bulk)) {
-            self.route_for(request.raw.len()).await;
-        }
-        let expect = self.expect_for(request.command, plan, &request.args);
-        self.forward(expect, plan, request.raw);
-        if is_large {
-            self.session.fetch_ahead();
-        }
-    }
-
-    async fn special(&mut self, request: Taken) -> Result<(), Closed> {
-        use Treatment::*;
-        match request.command.treatment {
-            Eval => self.eval(request).await,
-            EvalSha => self.evalsha(request).await,
-            Script => self.script(request).await,
-            FCall => self.fcall(request).await,
-            Function => self.function(request).await,
-            Multi => self.multi(request),
-            Exec => self.exec(request).await,
-            Flush => self.flush(request).await,
-            _ => return self.concerning_connection(request).await,
-        }
-        Ok(())
     }
 
     async fn await_input(&mut self, argument: Option<Range<usize>>) -> Result<(), Closed> {

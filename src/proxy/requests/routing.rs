@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::Requests;
 use crate::proxy::expect::{Expect, Reading};
+use crate::proxy::rights;
 use crate::resp::Wire;
 use crate::upstream::{Lane, Lanes};
 
@@ -125,7 +126,7 @@ impl Requests<'_> {
     /// Sends what `write` writes, which has `replies` replies. The request must have been routed.
     #[inline]
     pub(super) fn send(&mut self, mut expect: Expect, replies: usize, write: impl FnOnce(&mut Wire)) {
-        expect.muted = self.muted;
+        expect.muted |= self.muted;
         if let Some(sample) =
             self.sample.take_if(|_| !matches!(expect.reading, Reading::Dropped(_) | Reading::Run { .. }))
         {
@@ -161,6 +162,12 @@ impl Requests<'_> {
             return self.answer(error);
         }
         self.send(Reading::Instead(Box::new(error)).into(), 1, |wire| wire.command(&[b"MORSEL-REFUSED"]));
+    }
+
+    /// Refuses a command with the error that Redis would have for it, or else with this one.
+    pub(super) async fn refuse_natively_or(&mut self, args: &[Bytes], error: Bytes) {
+        let native = rights::verdict(&self.session.lanes(), args).await;
+        self.refuse(native.unwrap_or(error)).await;
     }
 
     /// Waits until every request so far has been answered.

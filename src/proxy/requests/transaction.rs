@@ -87,12 +87,12 @@ impl Requests<'_> {
             obstacle = obstacle.or(self.store.verify_upload(&lanes, &owner, manifest).await.err());
         }
         for (db, keys, error) in guarded {
-            obstacle = obstacle.or(self.any_chunked(db, &keys).await.then_some(error));
+            obstacle = obstacle.or(self.store.any_chunked(&self.lanes_in(db), &keys).await.then_some(error));
         }
         if let Some(error) = obstacle {
             self.send(Reading::Dropped(1).into(), 1, |wire| wire.command(&[b"MORSEL-REFUSED"]));
-            self.send(Reading::Exec.into(), 1, |wire| wire.share(request.raw));
-            self.hide_last_reply(error);
+            self.send(Expect { muted: true, ..Reading::Exec.into() }, 1, |wire| wire.share(request.raw));
+            self.answer(error);
         } else {
             self.send(Reading::Exec.into(), 1, |wire| wire.share(request.raw));
         }
@@ -110,16 +110,6 @@ impl Requests<'_> {
         if transaction.has_effects {
             self.await_replies().await;
         }
-    }
-
-    fn hide_last_reply(&mut self, instead: Bytes) {
-        let mut expects = self.session.expects.borrow_mut();
-        let held = self.transaction.as_mut().and_then(|transaction| transaction.held.as_mut());
-        if let Some(last) = held.map_or_else(|| expects.back_mut(), |held| held.expects.last_mut()) {
-            last.muted = true;
-        }
-        drop(expects);
-        self.answer(instead);
     }
 
     pub(super) async fn discard(&mut self, request: Taken) {
