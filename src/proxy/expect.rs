@@ -119,7 +119,6 @@ pub(super) enum Event {
     Monitoring,
     /// The map of scripts belongs in database 0, and these may have lost or gained it.
     Flushed(Vec<u32>),
-    ScriptsFlushed,
     RightsChanged,
 }
 

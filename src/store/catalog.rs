@@ -62,10 +62,6 @@ impl Catalog {
             known.remove(sha);
         }
     }
-
-    pub fn forget_all(&self) {
-        self.known.take();
-    }
 }
 
 impl Store {
@@ -136,7 +132,7 @@ impl Store {
         }
     }
 
-    /// Removes the map from a database: from 0 after SCRIPT FLUSH, from another after SWAPDB took it there.
+    /// Removes the map from a database to which SWAPDB took it.
     pub async fn clear_catalog(&self, db: u32) {
         let maps = DIGITS.map(|digit| self.namespace.script_map(digit));
         let command: Vec<&[u8]> = [&b"UNLINK"[..]].into_iter().chain(maps.iter().map(String::as_bytes)).collect();

@@ -83,6 +83,16 @@ fn a_sha_works_across_morsels_restarts_and_flushall_until_script_flush() {
 }
 
 #[test]
+fn a_script_sent_again_after_another_morsels_flush_is_known_to_both() {
+    let stack = Stack::start();
+    let second = Morsel::start(&stack.redis);
+    stack.client().call(cmd!("EVAL", READ, 0));
+    second.client().ok("SCRIPT FLUSH");
+    stack.client().pipeline(&[cmd!("EVAL", READ, 0), cmd!("PING")]);
+    assert_eq!(second.client().call(cmd!("SCRIPT EXISTS", sha(READ))), Reply::array([Reply::Int(1)]));
+}
+
+#[test]
 fn a_script_loaded_round_morsel_never_runs_unwrapped() {
     let stack = Stack::start();
     stack.client().run("SET k $big");

@@ -33,7 +33,9 @@ fn a_watch_breaks_exactly_when_it_would_on_redis() {
     let Twin { stack, oracle } = &Twin::start();
     let changes = "SET k $other; SET k small; APPEND k x; SETRANGE k 5 x; SETBIT k 5 1; DEL k; EXPIRE k 100;
                    RENAME k j; GET k; STRLEN k; GETRANGE k 0 9; DUMP k; COPY k j; SET k $other NX; PERSIST k;
-                   BITFIELD_RO k GET u8 0; BITOP NOT j k; INCR k; SET j $other";
+                   BITFIELD_RO k GET u8 0; BITOP NOT j k; INCR k; SET j $other; SETBIT k 5 0; BITFIELD k INCRBY i64 3 0;
+                   BITFIELD k OVERFLOW FAIL INCRBY u8 0 999; BITFIELD k INCRBY u8 1599999 0;
+                   BITFIELD k INCRBY u8 0 1 INCRBY u8 0 -1";
     for change in commands(changes) {
         let [expected, actual] = [oracle.port(), stack.morsel.port()].map(|port| {
             let mut watcher = Client::connect(port);

@@ -59,10 +59,6 @@ pub(in crate::proxy) async fn apply(session: &Session, event: Event) {
                 store.clear_catalog(db).await;
             }
         }
-        Event::ScriptsFlushed => {
-            store.catalog.forget_all();
-            store.clear_catalog(0).await;
-        }
         Event::RightsChanged => session.proxy.rights.forget(),
     }
 }

@@ -7,7 +7,7 @@ use super::{Requests, Taken};
 use crate::command::Args;
 use crate::format::Tag;
 use crate::plan::Plan;
-use crate::proxy::expect::{Event, Expect, Reading, ScriptCall};
+use crate::proxy::expect::{Expect, Reading, ScriptCall};
 use crate::resp::frame;
 use crate::store::wrap::names_flush;
 use crate::store::{Script, Sha};
@@ -133,8 +133,9 @@ impl Requests<'_> {
                 self.send_changed(&request.args, reading).await;
             }
             (b"flush", _) => {
+                // The map of SHAs stays: another morsel that has recorded a script would not do so again.
                 self.loaded.clear();
-                self.cause(request, Event::ScriptsFlushed).await;
+                self.pass(request, Plan::Forward).await;
             }
             (b"kill", _) => self.pass_while_busy(request, Reading::Plain).await,
             (b"debug", _) if !request.args.is(2, "no") => {

@@ -66,6 +66,44 @@ function run_exactly(a, fields)
   return results
 end
 
+-- The results that the fields have as they stand. One that `results` says has failed stays so.
+---@type fun(fields: Field[], results: any[], exact: boolean, read: fun(first: number, last: number): string): any[]
+function read_fields(fields, results, exact, read)
+  for at, field in ipairs(fields) do
+    local halves = results[at] and read_field(field, read)
+    results[at] = halves and (exact and halves or halves[1] * 2 ^ 32 + halves[2])
+  end
+  return results
+end
+
+---@type fun(value: Value): fun(first: number, last: number): string
+function reader_of(value)
+  return function(first, last)
+    return first < value.length and read_range(value, first, math.min(last, value.length - 1)) or ''
+  end
+end
+
+-- Tries each write on a copy of its bytes. Returns nothing if one changes them, or the value's length.
+---@type fun(a: Args, fields: Field[], exact: boolean, value: Value): any[]?
+function idle_results(a, fields, exact, value)
+  local read, copy, results = reader_of(value), scratch_key(), {}
+  for at, field in ipairs(fields) do
+    results[at] = 0
+    if field.verb ~= 'get' then
+      local bytes, words = read(math.floor(field.offset / 8), math.floor(field.offset / 8) + 8), { unpack(field.words) }
+      words[5] = field.offset % 8
+      call('set', copy, bytes)
+      results[at] = call(a[1], copy, unpack(words))[1]
+      if call('get', copy) ~= bytes then
+        return nil
+      end
+    end
+  end
+  -- As for an idle SETBIT.
+  call(a[1], a[2], 'set', 'u1', 0, 1)
+  return read_fields(fields, results, exact, read)
+end
+
 -- A result is a number, or its two halves for the proxy to put together.
 ---@type fun(a: Args, exact: boolean): any
 function bitfield(a, exact)
@@ -77,19 +115,16 @@ function bitfield(a, exact)
     writes, wide = writes or field.verb ~= 'get', wide or exact and field.width > 53
   end
   if writes then
-    return change_in_place(a, wide and function() return run_exactly(a, fields) end or run)
+    return change_in_place(a, wide and function() return run_exactly(a, fields) end or run,
+      function(value) return idle_results(a, fields, exact, value) end)
   end
   local results = run(a)
   local value = not failure(results) and chunked(a[2])
-  local function read(first, last)
-    if not value then
+  if value or wide and not failure(results) then
+    local function read(first, last)
       return call('getrange', a[2], first, last)
     end
-    return first < value.length and read_range(value, first, math.min(last, value.length - 1)) or ''
-  end
-  for at = 1, (value or wide and not failure(results)) and #fields or 0 do
-    local halves = read_field(fields[at], read)
-    results[at] = exact and halves or halves[1] * 2 ^ 32 + halves[2]
+    return read_fields(fields, results, exact, value and reader_of(value) or read)
   end
   return results
 end

@@ -70,14 +70,16 @@ function thaw(value)
   retire_if_replaced(value)
 end
 
--- Thaws the key unless the command is going to fail, which a rehearsal on an empty key shows.
----@type fun(a: Args, runner: fun(a: Args): any): any
-function change_in_place(a, runner)
+-- Thaws the key unless the command is going to fail, which a rehearsal on an empty key shows. A thaw also breaks a WATCH,
+-- so `if_idle` gives the reply of a command that would change nothing.
+---@type fun(a: Args, runner: (fun(a: Args): any), if_idle: (fun(value: Value): any)?): any
+function change_in_place(a, runner, if_idle)
   local key, value = a[2], chunked(a[2])
   if value then
     local rehearsal = try(a[1], scratch_key(), unpack(a, 3))
-    if failure(rehearsal) then
-      return rehearsal
+    local early = failure(rehearsal) and rehearsal or if_idle and if_idle(value)
+    if early then
+      return early
     end
     thaw(value)
   end
@@ -90,7 +92,13 @@ end
 
 ---@type fun(a: Args): any
 function on_setbit(a)
-  return change_in_place(a, run)
+  return change_in_place(a, run, function(value)
+    if tonumber(a[3]) < value.length * 8 and bit_at(value, tonumber(a[3])) == tonumber(a[4]) then
+      -- A manifest's first bit is set. Redis checks the client's rights, and does what it does for an idle write.
+      call(a[1], a[2], 0, 1)
+      return tonumber(a[4])
+    end
+  end)
 end
 
 ---@type fun(a: Args): any

@@ -48,13 +48,15 @@ function view_range(a)
   end)
 end
 
+---@type fun(value: Value, offset: number): integer
+function bit_at(value, offset)
+  local place = math.floor(offset / 8)
+  return place < value.length and math.floor(read_range(value, place, place):byte() / 2 ^ (7 - offset % 8)) % 2 or 0
+end
+
 ---@type fun(a: Args): any
 function on_getbit(a)
-  return unless_plain(a, function(value)
-    local offset, width = tonumber(a[3]), value.stride * 8
-    return offset >= value.length * 8 and 0
-      or call('getbit', present_chunk(value, math.floor(offset / width)), offset % width)
-  end)
+  return unless_plain(a, function(value) return bit_at(value, tonumber(a[3])) end)
 end
 
 -- Goes through the chunks of a range given in bytes or bits, until `visit` returns something.

@@ -139,7 +139,10 @@ impl Writer<'_> {
         }
         let mut commands = self.expand(template);
         // A spoilt SCAN might be a partial one, whose reply is open.
-        if commands.len() == 1 && !template.starts_with("SCAN") && self.generator.tag.is_none() && self.rng.one_in(16) {
+        // Redis 8.8 answers twice to a SET with GET and a malformed digest.
+        let has_digest = commands[0].name() == "SET" && commands[0].0.iter().any(|arg| arg.starts_with(b"@digest"));
+        let may_spoil = commands.len() == 1 && !template.starts_with("SCAN") && !has_digest;
+        if may_spoil && self.generator.tag.is_none() && self.rng.one_in(16) {
             self.spoil(&mut commands[0].0);
         }
         commands
