@@ -251,5 +251,5 @@ function sliced_within_limit(handler)
     end
     return c.kind ~= kind_wanted({ name }) and { err = WRONG_TYPE } or member and has_member(c, member) or c.count
   end
-  return function(a) return past_limit(a) or handler(a) end
+  return function(a, usual) return past_limit(a, handler, usual) or handler(a, usual) end
 end
