@@ -9,7 +9,6 @@ use super::database::{Database, Pages, checked, natural, parts};
 use super::inspect::Description;
 use super::{Error, Event, Outcome, Result};
 use crate::format::Id;
-use crate::format::Tag;
 use crate::resp::frame;
 use crate::store::Entry;
 use crate::text;
@@ -53,19 +52,24 @@ impl Database<'_> {
         [self.of_type("hash"), self.of_type("set")]
     }
 
+    /// Runs a function whose first argument is a key.
     async fn step(&self, function: &'static str, args: &[&[u8]]) -> Result<Bytes> {
         self.job.rest().await?;
-        checked(self.job.store.run(&self.lanes, Entry::Step(function), args).await)
+        checked(self.step_at_once(function, args).await)
+    }
+
+    async fn step_at_once(&self, function: &'static str, args: &[&[u8]]) -> Bytes {
+        let store = &self.job.store;
+        store.run_in(&self.lanes, store.tag_of(args[0]), Entry::Step(function), args).await
     }
 
     /// Asks about many keys, and gives the answers that are not nil.
     async fn ask_each(&self, function: &'static str, keys: &[Bytes]) -> Result<Vec<(Bytes, Bytes)>> {
         let mut found = Vec::new();
-        // In a cluster, no key is sliced.
-        for batch in keys.chunks(KEYS_A_SCRIPT).filter(|_| self.job.store.cluster().is_none()) {
-            let reply = self.step(function, &batch.iter().map(|key| &key[..]).collect::<Vec<_>>()).await?;
-            let answers = batch.iter().zip(frame::elements(&reply)).filter(|(_, answer)| !frame::is_nil(answer));
-            found.extend(answers.map(|(key, answer)| (key.clone(), reply.slice_ref(answer))));
+        for batch in keys.chunks(KEYS_A_SCRIPT) {
+            self.job.rest().await?;
+            let answers = self.job.store.ask_about(&self.lanes, function, batch).await;
+            found.extend(answers.or_else(|error| checked(error).and(Err(Error::Unexpected)))?);
         }
         Ok(found)
     }
@@ -109,7 +113,7 @@ impl Database<'_> {
     pub async fn describe_collection(&self, collection: &Collection) -> Result<Description> {
         let mut facts = vec![("stored", "sliced".to_owned())];
         if let Some(Sizes { members, slices, bytes, chunked_bytes, snapshots }) = collection.sizes {
-            let mut names = self.job.store.namespace.chunks(Tag::HOME, collection.id);
+            let mut names = self.job.store.namespace.chunks(self.job.store.tag_of(&collection.key), collection.id);
             facts.extend([
                 ("elements", text::number(members)),
                 ("size", format!("{}, with {} in chunked values", text::size(bytes), text::size(chunked_bytes))),
@@ -164,7 +168,7 @@ impl Database<'_> {
         let outcome = copied.await;
         if outcome.is_err() {
             // Also after Ctrl-C, so that writers stop changing the copy.
-            self.job.store.run(&self.lanes, Entry::Step("cancel_slicing"), &[key, id]).await;
+            self.step_at_once("cancel_slicing", &[key, id]).await;
         }
         concluded(outcome.map(drop), bytes)
     }
@@ -221,7 +225,7 @@ impl Database<'_> {
             }
         };
         if outcome.is_err() {
-            _ = self.script(Tag::HOME, "discard_copy", &[id.as_bytes()]).await;
+            _ = self.script(self.job.store.tag_of(key), "discard_copy", &[id.as_bytes()]).await;
         }
         concluded(outcome, bytes)
     }

@@ -17,7 +17,8 @@ impl Replies<'_> {
         if row.streams && row.read_only {
             return self.answer_with_values(row, reply).await;
         }
-        let members = row.streams.then(|| Members::open(&session.proxy.store, &session.lanes(), row.name, &reply));
+        let store = &session.proxy.store;
+        let members = row.streams.then(|| Members::open(store, &session.lanes(), row.name, call.tag(store), &reply));
         let Some(members) = members.flatten() else { return self.emit(reshape(shape, reply, session.protocol())) };
         if !self.muted {
             let mut output = session.output.borrow_mut();

@@ -10,7 +10,8 @@ use crate::proxy::expect::{Call, SlicedCall};
 use crate::proxy::replies::in_native_words;
 use crate::proxy::rights;
 use crate::resp::frame;
-use crate::store::{Entry, Eviction};
+use crate::store::Eviction;
+use crate::upstream::Lane;
 
 /// How far ahead the end of a transaction is looked for.
 const LOOK_AHEAD: usize = 16 * 1024;
@@ -20,6 +21,10 @@ const LONGEST_IN_A_SCRIPT: usize = 256 * 1024;
 impl Requests<'_> {
     /// `plan` is what the request would need under no rule.
     pub(super) async fn slice(&mut self, request: Taken, row: Sliced, plan: Plan) {
+        let in_cluster = self.store.cluster().is_some();
+        if in_cluster && row.name == "scan" {
+            return self.scan_cluster_by_type(request, plan).await;
+        }
         let rights = self.chunking_rights().await;
         if let Some(rule) = &rights.missing {
             return self.pass_unless_sliced(request, plan, rule).await;
@@ -35,18 +40,42 @@ impl Requests<'_> {
         }
         let row = match row.streaming() {
             _ if !call.uploads.is_empty() => row.staged(),
-            streaming if streaming.streams && self.may_stream() => streaming,
+            streaming if streaming.streams && self.may_stream() && !(in_cluster && rights.lacks_transactions) => {
+                streaming
+            }
             _ => row,
         };
         // A read that finds a slice evicted removes the key. But to declare a key in a script that may write, a user
         // must be allowed to write that key; and only tracking, on a link of the client's own, needs it declared.
         let is_named = self.session.lanes().identity.is_named_user();
-        let hides_keys = is_named && call.only_reads() && !self.session.dedicated.get();
+        let hides_keys = is_named && call.only_reads() && !self.session.dedicated.get() && self.is_in_one_slot(&call);
         let read_only =
             row.read_only && (self.store.health.get().eviction == Eviction::Never || is_named && !hides_keys);
         call.sliced = Some(SlicedCall { row, read_only, hides_keys });
         self.route_for(call.args.iter().map(Bytes::len).sum()).await;
         self.call(call, "", &rights, None).await;
+    }
+
+    /// If not, Redis must see the keys, to refuse them.
+    fn is_in_one_slot(&self, call: &Call) -> bool {
+        let tag = call.tag(self.store);
+        call.command.keys.positions(&call.args).all(|at| self.store.tag_of(&call.args[at]) == tag)
+    }
+
+    /// Redis would judge by the markers, and no script can follow a cursor from node to node.
+    async fn scan_cluster_by_type(&mut self, request: Taken, plan: Plan) {
+        let is_type = |option: &&[Bytes]| option.len() == 2 && option[0].eq_ignore_ascii_case(b"type");
+        let (head, options) = (&request.args[..2], request.args[2..].chunks(2));
+        let wanted = options.clone().rfind(is_type).map(|option| option[1].to_ascii_lowercase());
+        let Some(wanted) = wanted.filter(|it| (it == b"hash" || it == b"set") && self.transaction.is_none()) else {
+            return self.pass(request, plan).await;
+        };
+        let any_type = head.iter().chain(options.filter(|option| !is_type(option)).flatten());
+        self.await_replies().await;
+        let lanes = self.session.lanes();
+        let page = lanes.shared(Lane::Small).call(&any_type.map(|arg| &arg[..]).collect::<Vec<_>>()).await;
+        let reply = self.store.narrow_to_type(&self.store.upkeep_lanes(&lanes), page, &wanted).await;
+        self.answer(reply.unwrap_or_else(|error| error));
     }
 
     /// Uploads the chunks of field values that would take a script too long, and puts manifests in their place.
@@ -91,13 +120,13 @@ impl Requests<'_> {
     /// For a user who may not run morsel's scripts: it may read plain keys. A write could get round a `migrate`.
     async fn pass_unless_sliced(&mut self, request: Taken, plan: Plan, missing: &str) {
         let names_all_keys = !matches!(request.command.name, "scan" | "sort_ro");
-        let mut is_plain = request.command.effect == Effect::Reads && names_all_keys;
+        let keys: Vec<Bytes> =
+            request.command.keys.positions(&request.args).map(|at| request.args[at].clone()).collect();
         self.await_replies().await;
         let lanes = self.store.upkeep_lanes(&self.lanes_ahead());
-        for at in request.command.keys.positions(&request.args) {
-            let describe = async || self.store.run(&lanes, Entry::Step("describe_sliced"), &[&request.args[at]]).await;
-            is_plain = is_plain && frame::elements(&describe().await).all(frame::is_nil);
-        }
+        let is_plain = request.command.effect == Effect::Reads
+            && names_all_keys
+            && !self.store.ask_about(&lanes, "describe_sliced", &keys).await.is_ok_and(|sliced| !sliced.is_empty());
         match plan {
             _ if !is_plain => {
                 let refusal: Option<Bytes> = rights::verdict(&self.session.lanes(), &request.args).await;

@@ -2,6 +2,7 @@
 //!
 //! A key can be sliced only under a rule that every morsel has had the time to adopt, and there its commands are scripts.
 
+mod lookup;
 mod reader;
 mod rules;
 mod script;

@@ -2,6 +2,7 @@
 //!
 //! It reads the live slices, and then the snapshot's bits for them. Where a bit is still set, nobody had changed the
 //! slice; where it is not, a writer has left a copy. So no script runs, and the bytes pass through as they come.
+//! In a cluster the two reads are one transaction: a redirect or a failover could otherwise come between them.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -9,8 +10,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use crate::format::Tag;
-use crate::format::{Id, MAGIC, Manifest};
+use crate::format::{Id, MAGIC, Manifest, Tag};
 use crate::resp::{Wire, frame};
 use crate::store::{Download, Entry, Keeper, Miss, Snapshot, Store};
 use crate::upstream::{Lane, Lanes, Link, Replies};
@@ -59,6 +59,7 @@ pub struct Members {
     link: Rc<Link>,
     /// What reads one slice.
     command: &'static [u8],
+    tag: Tag,
     collection: Id,
     snapshot: Id,
     has_chunked_values: bool,
@@ -77,7 +78,7 @@ enum Part {
 
 impl Members {
     /// `None` unless `reply` is one in which `sliced_stream` names a snapshot. Slices are read with the reader's rights.
-    pub fn open(store: &Rc<Store>, lanes: &Rc<Lanes>, command: &str, reply: &[u8]) -> Option<Self> {
+    pub fn open(store: &Rc<Store>, lanes: &Rc<Lanes>, command: &str, tag: Tag, reply: &[u8]) -> Option<Self> {
         let mut fields = frame::elements(reply);
         let mut number = || usize::try_from(frame::integer(fields.next()?)?).ok();
         let (count, slices, bytes, chunked) = (number()?, number()?, number()?, number()?);
@@ -94,6 +95,7 @@ impl Members {
                 "hvals" => b"HVALS",
                 _ => b"HKEYS",
             },
+            tag,
             collection,
             snapshot,
             has_chunked_values: chunked > 0,
@@ -102,18 +104,25 @@ impl Members {
             asked: VecDeque::new(),
             replies: Replies::default(),
             parts: VecDeque::new(),
-            _lease: Keeper::start(store.clone(), store.upkeep_lanes(lanes), Tag::HOME, snapshot, "close_snapshot"),
+            _lease: Keeper::start(store.clone(), store.upkeep_lanes(lanes), tag, snapshot, "close_snapshot"),
         })
     }
 
     fn ask_ahead(&mut self) {
         while self.asked.len() < WINDOWS_IN_FLIGHT && !self.unasked.is_empty() {
             let window = self.unasked.start..self.unasked.end.min(self.unasked.start + self.window);
-            self.link.request_more(&self.replies, window.len() + 1, |wire| {
+            let in_transaction = self.store.cluster().is_some();
+            self.link.request_more(&self.replies, window.len() + if in_transaction { 3 } else { 1 }, |wire| {
+                if in_transaction {
+                    wire.command(&[b"MULTI"]);
+                }
                 self.ask_for(wire, self.collection, window.clone());
                 let [first, last] = [window.start / 8, (window.end - 1) / 8].map(|byte| byte.to_string());
-                let mut keys = self.store.namespace.chunks(Tag::HOME, self.snapshot);
+                let mut keys = self.store.namespace.chunks(self.tag, self.snapshot);
                 wire.command(&[b"GETRANGE", keys.at(0), first.as_bytes(), last.as_bytes()]);
+                if in_transaction {
+                    wire.command(&[b"EXEC"]);
+                }
             });
             self.unasked.start = window.end;
             self.asked.push_back(window);
@@ -121,7 +130,7 @@ impl Members {
     }
 
     fn ask_for(&self, wire: &mut Wire, id: Id, slices: impl Iterator<Item = usize>) {
-        let mut keys = self.store.namespace.chunks(Tag::HOME, id);
+        let mut keys = self.store.namespace.chunks(self.tag, id);
         slices.for_each(|index| wire.command(&[self.command, keys.at(index + 1)]));
     }
 
@@ -150,11 +159,11 @@ impl Members {
     }
 
     async fn read_window(&mut self, window: Range<usize>) -> Result<(), Miss> {
-        let mut live = Vec::with_capacity(window.len());
-        for _ in window.clone() {
-            live.push(self.replies.next().await);
+        let mut live = self.next_replies(window.len() + 1).await;
+        let bits = live.pop().unwrap_or_default();
+        if frame::is_error(&bits) {
+            return Err(Miss::Refused(bits));
         }
-        let bits = self.replies.checked().await.map_err(Miss::Refused)?;
         let bits = frame::bulk(&bits).unwrap_or_default();
         let was_changed =
             |index: &usize| bits.get(index / 8 - window.start / 8).is_none_or(|byte| byte << (index % 8) < 0x80);
@@ -169,6 +178,20 @@ impl Members {
             }
         }
         Ok(())
+    }
+
+    /// The replies to one window's reads. Those of a transaction that failed are its error alone.
+    async fn next_replies(&self, count: usize) -> Vec<Bytes> {
+        if self.store.cluster().is_some() {
+            let all = self.replies.last_of(count + 2).await;
+            let each = frame::elements(&all).map(|reply| all.slice_ref(reply));
+            return if frame::is_error(&all) { vec![all.clone()] } else { each.collect() };
+        }
+        let mut all = Vec::with_capacity(count);
+        while all.len() < count {
+            all.push(self.replies.next().await);
+        }
+        all
     }
 
     /// Returns false if the slice is missing.
@@ -204,7 +227,7 @@ impl Members {
     async fn report(&self, index: usize, manifest: &[u8]) -> Miss {
         let (id, index) = (self.collection.to_string(), index.to_string());
         let args = [id.as_bytes(), index.as_bytes(), manifest];
-        self.store.run(&self.store.upkeep_lanes(&self.lanes), Entry::Function("report_loss"), &args).await;
+        self.store.run_in(&self.store.upkeep_lanes(&self.lanes), self.tag, Entry::Function("report_loss"), &args).await;
         Miss::Chunk
     }
 }

@@ -34,7 +34,6 @@ pub struct Slicing {
     packed: RefCell<Vec<u8>>,
     /// Redis has not yet said which rules there are, so any key may be sliced.
     in_the_dark: Cell<bool>,
-    has_warned: Cell<bool>,
 }
 
 #[derive(Clone)]
@@ -110,17 +109,6 @@ impl Slicing {
         self.covers.replace(rules.into_iter().map(|rule| rule.cover).collect());
     }
 
-    /// In a cluster, no key is sliced.
-    fn stand_down(&self, settings: &Settings) {
-        let has_rules = settings.rules.iter().any(|rule| rule.slice_limit().is_some());
-        if !self.has_warned.replace(has_rules) && has_rules {
-            tracing::warn!("rules with slice = true have no effect on a cluster: hashes and sets stay whole");
-        }
-        self.known.take();
-        self.in_the_dark.set(false);
-        self.publish(false);
-    }
-
     fn is_ripening(&self) -> bool {
         self.known.borrow().iter().any(|rule| rule.since.is_some() && !rule.is_ripe)
     }
@@ -153,10 +141,6 @@ impl Store {
         let slicing = &self.slicing;
         if self.health.get().fitness == Fitness::Unknown {
             _ = self.check_health().await;
-        }
-        if self.cluster().is_some() {
-            slicing.stand_down(&self.current());
-            return Ok(());
         }
         slicing.take_own(&self.current());
         let outcome = self.read_and_record(records && self.may_slice()).await;

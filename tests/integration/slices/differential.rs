@@ -4,12 +4,14 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use super::grammar::{Grammar, expand};
+use super::grammar::Grammar;
 use crate::support::*;
 
 const QUICK_COUNT: u64 = 150;
 const MAX_FAILURES: usize = 4;
-const RULES: &str = "[[rule]]\nmatch = 'sx'\n[[rule]]\nmatch = 's*'\nslice = true\nslice_above = 3";
+const RULES: &str = "[[rule]]\nmatch = 'TAGsx'\n[[rule]]\nmatch = 'TAGs*'\nslice = true\nslice_above = 3";
+/// In a cluster, each program has its keys in one of these slots.
+const TAGS: [&str; 3] = ["{a}", "{b}", "{c}"];
 
 /// Runs the calls in its arguments, each given as a count and the command, in the protocol that the first names.
 const INTERPRETER: &str = "redis.setresp(ARGV[1] + 0)
@@ -34,27 +36,58 @@ struct Step {
 
 struct Arena {
     morsels: [Morsel; 2],
-    store: Redis,
+    store: Store,
     oracle: Redis,
     met_slices: bool,
 }
 
+enum Store {
+    Single(Box<Redis>),
+    Cluster(Cluster),
+}
+
+impl Store {
+    fn nodes(&self) -> &[Redis] {
+        match self {
+            Self::Single(redis) => std::slice::from_ref(redis),
+            Self::Cluster(cluster) => &cluster.primaries,
+        }
+    }
+}
+
 #[test]
 fn random_programs_get_native_replies_with_tiny_slices() {
+    run(Store::Single(Redis::start().into()), Redis::start(), QUICK_COUNT);
+}
+
+/// The oracle is a cluster of one node, which refuses what a cluster refuses.
+#[test]
+fn random_programs_get_native_replies_from_a_cluster_whose_slots_move() {
+    // Its bus port, 10,000 higher, must stay below the ephemeral range.
+    let port = std::iter::repeat_with(Port::reserve).find(|port| port.number() < 22_768).expect("a port");
+    let oracle = Redis::on(port, "--cluster-enabled yes");
+    oracle.client().ok((0..16_384).fold(cmd!("CLUSTER ADDSLOTS"), Command::with));
+    eventually("the oracle serves", || oracle.client().call("CLUSTER INFO").text().contains("cluster_state:ok"));
+    run(Store::Cluster(Cluster::start()), oracle, QUICK_COUNT / 2);
+}
+
+fn run(store: Store, oracle: Redis, quick_count: u64) {
     let variable = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().expect("a number"));
     let deadline = variable("MORSEL_SECONDS").map(|seconds| Instant::now() + Duration::from_secs(seconds));
     let now = SystemTime::UNIX_EPOCH.elapsed().expect("the time").as_micros() as u64;
     let first = variable("MORSEL_SEED").unwrap_or(if deadline.is_some() { now } else { 0 });
-    let is_due = |seed: &u64| deadline.map_or(seed - first < QUICK_COUNT, |deadline| Instant::now() < deadline);
+    let is_due = |seed: &u64| deadline.map_or(seed - first < quick_count, |deadline| Instant::now() < deadline);
 
-    let (store, oracle) = (Redis::start(), Redis::start());
-    let morsels = [(64, RULES), (100, "")]
-        .map(|(size, rules)| Morsel::before(&store).flags(&format!("--chunk-size {size}")).config(rules).short_grace())
-        .map(MorselBuilder::start);
-    let grammar = Grammar::for_server(&oracle);
+    let in_cluster = matches!(store, Store::Cluster(_));
+    let rules = RULES.replace("TAG", if in_cluster { "{?}" } else { "" });
+    let morsels = [(64, &rules[..]), (100, "")].map(|(size, rules)| {
+        Morsel::before(&store.nodes()[0]).flags(&format!("--chunk-size {size}")).config(rules).short_grace().start()
+    });
+    let mut grammar = Grammar::for_server(&oracle);
     let mut arena = Arena { morsels, store, oracle, met_slices: false };
     let (mut count, mut failures) = (0, Vec::new());
     for seed in (first..).take_while(is_due) {
+        grammar.tag = if in_cluster { TAGS[seed as usize % TAGS.len()] } else { "" };
         // A flush also sweeps away whatever earlier programs leaked, so the last programs go without.
         let (protocol, steps) = program(&grammar, seed, seed % QUICK_COUNT < QUICK_COUNT / 3);
         if let Err(difference) = arena.run(protocol, &steps) {
@@ -75,12 +108,19 @@ fn random_programs_get_native_replies_with_tiny_slices() {
 }
 
 fn program(grammar: &Grammar, seed: u64, may_flush: bool) -> (Protocol, Vec<Step>) {
-    let (rng, mut steps) = (&mut Rng(seed), Vec::new());
+    let (rng, mut steps, in_cluster) = (&mut Rng(seed), Vec::new(), !grammar.tag.is_empty());
     let fixed = |client, pipelined, command| Step { client, pipelined, command, calls: Vec::new() };
     let command = |rng: &mut Rng, in_script: bool| loop {
         let command = grammar.command(rng);
-        // Before Redis 7, a script's SELECT outlasts it.
-        if (may_flush || command.name() != "FLUSHDB") && !(in_script && command.name() == "SELECT") {
+        // Before Redis 7, a script's SELECT outlasts it. The others span the nodes of a cluster.
+        let is_unfit = match command.name().as_str() {
+            "SELECT" => in_script || in_cluster,
+            "SCAN" => in_cluster && !in_script,
+            "FLUSHDB" => in_cluster || !may_flush,
+            "DBSIZE" | "SWAPDB" => in_cluster,
+            _ => false,
+        };
+        if !is_unfit {
             return command;
         }
     };
@@ -89,10 +129,11 @@ fn program(grammar: &Grammar, seed: u64, may_flush: bool) -> (Protocol, Vec<Step
             return fixed(client, pipelined, command(rng, false));
         }
         let calls = (0..rng.range(1..6)).map(|_| command(rng, true)).collect();
-        Step { client, pipelined, command: cmd!("EVAL", INTERPRETER.as_bytes(), 0, rng.range(2..4)), calls }
+        let command = cmd!("EVAL", INTERPRETER.as_bytes(), usize::from(in_cluster), grammar.tag, rng.range(2..4));
+        Step { client, pipelined, command, calls }
     };
     for template in ["HSET hash *member,value", "SADD set *member"].repeat(2) {
-        steps.push(fixed(0, false, expand(template, rng)));
+        steps.push(fixed(0, false, grammar.expand(template, rng)));
     }
     for _ in 0..rng.range(5..25) {
         let (client, pipelined) = (rng.range(0..2), rng.one_in(2));
@@ -101,7 +142,7 @@ fn program(grammar: &Grammar, seed: u64, may_flush: bool) -> (Protocol, Vec<Step
             continue;
         }
         if rng.one_in(2) {
-            steps.push(fixed(client, false, expand("WATCH +key", rng)));
+            steps.push(fixed(client, false, grammar.expand("WATCH +key", rng)));
             let anyone = rng.range(0..2);
             steps.push(action(rng, anyone, pipelined));
         }
@@ -116,17 +157,19 @@ impl Arena {
     /// Runs a program on empty databases, leaves them empty, and tells the first difference.
     fn run(&mut self, protocol: Protocol, steps: &[Step]) -> Result<(), String> {
         let outcome = self.compare(protocol, steps).and_then(|()| {
-            self.met_slices |= !self.store.keys("morsel:{*}c:*:9").is_empty();
+            self.met_slices |= self.store.nodes().iter().any(|node| !node.keys("morsel:{*}c:*:9").is_empty());
+            let keys = self.oracle.keys("*");
+            if let (Store::Cluster(cluster), Some((_, key)), 0) = (&self.store, keys.first(), steps.len() % 8) {
+                cluster.begin_move(&String::from_utf8_lossy(&key[..TAGS[0].len()])).finish();
+                cluster.settle();
+            }
             let step = |command| Step { client: 1, pipelined: true, command, calls: Vec::new() };
             let looks = |(db, key): (usize, Vec<u8>)| {
                 let reads = ["TYPE", "TTL", "HLEN", "HGETALL", "SCARD", "SMEMBERS", "GET", "DEL"];
                 [cmd!("SELECT", db)].into_iter().chain(reads.map(|name| cmd!(name, key)))
             };
             let rest = commands("SELECT 0; KEYS *; SELECT 1; KEYS *");
-            self.compare(
-                protocol,
-                &self.oracle.keys("*").into_iter().flat_map(looks).chain(rest).map(step).collect::<Vec<_>>(),
-            )
+            self.compare(protocol, &keys.into_iter().flat_map(looks).chain(rest).map(step).collect::<Vec<_>>())
         });
         if outcome.is_err() {
             self.oracle.client().ok("FLUSHALL");
@@ -138,7 +181,7 @@ impl Arena {
     fn assert_no_leak(&self) {
         // Past the longest lease.
         let deadline = Instant::now() + Duration::from_secs(45);
-        while let leftovers @ [_, ..] = &self.store.leftovers()[..] {
+        while let leftovers @ [_, ..] = &self.store.nodes().iter().flat_map(Redis::leftovers).collect::<Vec<_>>()[..] {
             assert!(Instant::now() < deadline, "these keys are left: {:?}", &leftovers[..leftovers.len().min(20)]);
             std::thread::sleep(Duration::from_millis(200));
         }
@@ -188,7 +231,7 @@ impl std::fmt::Display for Step {
         write!(f, "client {}{}: ", self.client, if self.pipelined { ", pipelined" } else { "" })?;
         match &self.calls[..] {
             [] => write!(f, "{:?}", self.command),
-            calls => write!(f, "script in RESP{} {calls:?}", self.command.0[3].escape_ascii()),
+            calls => write!(f, "script in RESP{} {calls:?}", self.command.0[self.command.0.len() - 1].escape_ascii()),
         }
     }
 }

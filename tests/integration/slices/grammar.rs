@@ -62,7 +62,12 @@ const TEMPLATES: &[(usize, &str)] = &[
     (2, "SET|SETNX|APPEND|GETSET|LPUSH key value"),
 ];
 
-pub struct Grammar(Vec<&'static str>);
+#[derive(Clone)]
+pub struct Grammar {
+    templates: Vec<&'static str>,
+    /// What every key starts with.
+    pub tag: &'static str,
+}
 
 impl Grammar {
     pub fn for_server(server: &Redis) -> Self {
@@ -71,12 +76,12 @@ impl Grammar {
             // A command that this server lacks is still worth an occasional try.
             [template].repeat(if server.has_command(name) { 3 * weight } else { 1 })
         };
-        Self(TEMPLATES.iter().flat_map(copies).collect())
+        Self { templates: TEMPLATES.iter().flat_map(copies).collect(), tag: "" }
     }
 
     pub fn command(&self, rng: &mut Rng) -> Command {
-        let template = rng.pick(&self.0);
-        let mut command = expand(template, rng);
+        let template = rng.pick(&self.templates);
+        let mut command = self.expand(template, rng);
         // A spoilt count could leave the answer open.
         let is_open = ["SCAN", "RAND", "SPOP"].iter().any(|name| template.contains(name));
         let args = &mut command.0;
@@ -92,43 +97,45 @@ impl Grammar {
         }
         command
     }
-}
 
-pub fn expand(template: &str, rng: &mut Rng) -> Command {
-    let mut args = Vec::new();
-    for word in template.split(' ') {
-        let (times, choices) = match word.split_at(1) {
-            ("?", choices) => (rng.range(0..2), choices),
-            ("+", choices) => (rng.range(1..5), choices),
-            ("*", choices) => (rng.range(1..40), choices),
-            _ => (1, word),
-        };
-        for _ in 0..times {
-            for token in rng.pick(&choices.split('|').collect::<Vec<_>>()).split(',') {
-                match token {
-                    "fields" => args.extend(expand("FIELDS 1,member|3,member,member,member", rng).0),
-                    _ => args.push(argument(token, rng)),
+    pub fn expand(&self, template: &str, rng: &mut Rng) -> Command {
+        let mut args = Vec::new();
+        for word in template.split(' ') {
+            let (times, choices) = match word.split_at(1) {
+                ("?", choices) => (rng.range(0..2), choices),
+                ("+", choices) => (rng.range(1..5), choices),
+                ("*", choices) => (rng.range(1..40), choices),
+                _ => (1, word),
+            };
+            for _ in 0..times {
+                for token in rng.pick(&choices.split('|').collect::<Vec<_>>()).split(',') {
+                    match token {
+                        "fields" => args.extend(self.expand("FIELDS 1,member|3,member,member,member", rng).0),
+                        _ => args.push(self.argument(token, rng)),
+                    }
                 }
             }
         }
+        Command(args)
     }
-    Command(args)
-}
 
-fn argument(token: &str, rng: &mut Rng) -> Vec<u8> {
-    match (token, rng.range(0..20)) {
-        ("hash", 1..) | ("key", 10..) | ("set", 0) => rng.pick(HASHES).to_vec(),
-        ("hash" | "key" | "set", _) => rng.pick(SETS).to_vec(),
-        ("member", 0) => rng.pick(&[&b""[..], b"\r\n\0\xf5", &[b'm'; 150]]).to_vec(),
-        ("member", _) => rng.range(0..40).to_string().into_bytes(),
-        ("value", 0) => Vec::new(),
-        ("value", 1) => payload(rng.word(), rng.range(50..70)),
-        ("value", 2) => payload(rng.word(), rng.range(60..400)),
-        ("value", 3) => format!("{}.5{}", rng.range(0..9), "0".repeat(90)).into_bytes(),
-        ("value", _) => rng.range(0..1000).to_string().into_bytes(),
-        _ => {
-            assert!(!token.starts_with(char::is_lowercase), "unknown placeholder {token}");
-            token.trim_start_matches('\\').into()
+    fn argument(&self, token: &str, rng: &mut Rng) -> Vec<u8> {
+        let key = |name: &[u8]| [self.tag.as_bytes(), name].concat();
+        match (token, rng.range(0..20)) {
+            ("hash", 1..) | ("key", 10..) | ("set", 0) => key(rng.pick(HASHES)),
+            ("hash" | "key" | "set", _) => key(rng.pick(SETS)),
+            ("member", 0) => rng.pick(&[&b""[..], b"\r\n\0\xf5", &[b'm'; 150]]).to_vec(),
+            ("member", _) => rng.range(0..40).to_string().into_bytes(),
+            ("value", 0) => Vec::new(),
+            ("value", 1) => payload(rng.word(), rng.range(50..70)),
+            ("value", 2) => payload(rng.word(), rng.range(60..400)),
+            ("value", 3) => format!("{}.5{}", rng.range(0..9), "0".repeat(90)).into_bytes(),
+            ("value", _) => rng.range(0..1000).to_string().into_bytes(),
+            _ if token == r"\list" || token.starts_with(r"\s*") => key(&token.as_bytes()[1..]),
+            _ => {
+                assert!(!token.starts_with(char::is_lowercase), "unknown placeholder {token}");
+                token.trim_start_matches('\\').into()
+            }
         }
     }
 }

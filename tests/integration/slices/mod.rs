@@ -1,5 +1,6 @@
 //! Hashes and sets under a slicing rule.
 
+mod cluster;
 mod differential;
 mod grammar;
 mod limits;
@@ -69,4 +70,33 @@ fn largest_key(redis: &Redis) -> (i64, i64) {
     let most =
         |of: fn(usize) -> bool| replies.iter().enumerate().filter(|(at, _)| of(at % 3)).map(|it| number(it.1)).max();
     (most(|at| at < 2).unwrap_or(0), most(|at| at == 2).unwrap_or(0))
+}
+
+/// Values that make the reply too long for the sockets to hold, so that it is still under way while others write.
+fn fill_wide(client: &mut Client) -> BTreeMap<Vec<u8>, Vec<u8>> {
+    let size = |n| if n % 200 == 0 { 100 * KIB } else { 12 * KIB };
+    let fields: BTreeMap<_, _> = (0..2000).map(|n| (format!("f{n}").into_bytes(), payload(n, size(n)))).collect();
+    client.pipeline(&fields.iter().map(|(field, value)| cmd!("HSET sh", field, value)).collect::<Vec<_>>());
+    fields
+}
+
+fn begin_reading(morsel: &Morsel, case: &str) -> Client {
+    let mut reader = morsel.client();
+    reader.send_all(&commands(case));
+    assert!(!reader.is_silent_for(std::time::Duration::from_secs(60)));
+    reader
+}
+
+fn tool(redis: &Redis, words: &str) -> std::process::Command {
+    let mut command = Morsel::command();
+    command.args(["--upstream", &redis.url()]).args(words.split_whitespace());
+    command.env("MORSEL__AUDIT__PACE", "100").env("MORSEL__STORAGE__GRACE", "100ms");
+    command
+}
+
+#[track_caller]
+fn says(redis: &Redis, words: &str, code: i32, part: &str) {
+    let output = tool(redis, words).output().expect("run morsel");
+    let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(code) && text.contains(part), "expected {code} and {part:?}: {text}");
 }

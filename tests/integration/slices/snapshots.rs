@@ -2,21 +2,6 @@
 
 use super::*;
 
-/// Values that make the reply too long for the sockets to hold, so that it is still under way while others write.
-fn fill_wide(client: &mut Client) -> BTreeMap<Vec<u8>, Vec<u8>> {
-    let size = |n| if n % 200 == 0 { 100 * KIB } else { 12 * KIB };
-    let fields: BTreeMap<_, _> = (0..2000).map(|n| (format!("f{n}").into_bytes(), payload(n, size(n)))).collect();
-    client.pipeline(&fields.iter().map(|(field, value)| cmd!("HSET sh", field, value)).collect::<Vec<_>>());
-    fields
-}
-
-fn begin_reading(morsel: &Morsel, case: &str) -> Client {
-    let mut reader = morsel.client();
-    reader.send_all(&commands(case));
-    assert!(!reader.is_silent_for(std::time::Duration::from_secs(60)));
-    reader
-}
-
 #[test]
 fn a_slow_reader_gets_the_moment_at_which_it_asked() {
     let stack = sliced_stack("", 100);

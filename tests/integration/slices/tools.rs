@@ -5,20 +5,6 @@ use std::time::Duration;
 
 use super::*;
 
-fn tool(redis: &Redis, words: &str) -> std::process::Command {
-    let mut command = Morsel::command();
-    command.args(["--upstream", &redis.url()]).args(words.split_whitespace());
-    command.env("MORSEL__AUDIT__PACE", "100").env("MORSEL__STORAGE__GRACE", "100ms");
-    command
-}
-
-#[track_caller]
-fn says(redis: &Redis, words: &str, code: i32, part: &str) {
-    let output = tool(redis, words).output().expect("run morsel");
-    let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.code() == Some(code) && text.contains(part), "expected {code} and {part:?}: {text}");
-}
-
 /// Changes and reads `sh` and `ss` on both servers alike, for as long as `work` takes.
 fn while_in_use(stack: &Stack, oracle: &Redis, work: impl FnOnce()) {
     let is_done = AtomicBool::new(false);

@@ -168,8 +168,12 @@ end
 ---@type fun(elements: string[], pattern: string, label: string): string
 function plain_pattern(elements, pattern, label)
   local head, tail, field = pattern:match('^([^*]*)%*(.-)%->(.+)$')
+  -- In a cluster, Redis refuses a pattern that may reach another slot.
+  if not field or placement > 0 and not (head:find('^[^?[\\{]*{[^?[\\}]+}') and slot_of(head) == slot_of(base)) then
+    return pattern
+  end
   local any = false
-  for _, element in ipairs(field and elements or {}) do
+  for _, element in ipairs(elements) do
     any = any or select(2, classify(head .. element .. tail))
   end
   for _, element in ipairs(any and elements or {}) do

@@ -2,9 +2,24 @@
 
 ---@alias Usual fun(a: Args): any
 
+-- The type that clients see, also of a key in another slot.
+---@type fun(key: string): string
+function type_of(key)
+  return slice_limit(key) and identify(key) or call('type', key).ok
+end
+
+---@type fun(keys: string[]): string[]
+function types_of(keys)
+  local types = {}
+  for at, key in ipairs(keys) do
+    types[at] = type_of(key)
+  end
+  return types
+end
+
 ---@type fun(a: Args): any
 function sliced_type(a)
-  return { ok = (classify(a[2])) }
+  return { ok = type_of(a[2]) }
 end
 
 -- SCAN with TYPE, which Redis would judge by the markers.
@@ -25,7 +40,7 @@ function sliced_scan_keys(a)
   local page = on_scan(rest)
   for _, key in ipairs(page[2] or {}) do
     -- A user may list keys that it may not look into.
-    local allowed, kind = pcall(classify, key)
+    local allowed, kind = pcall(type_of, key)
     kept[#kept + 1] = (not allowed or kind == wanted) and key or nil
   end
   return failure(page) and page or { page[1], kept }

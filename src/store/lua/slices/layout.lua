@@ -55,7 +55,9 @@ function identify(key)
     local members = call(kind == 'hash' and 'srandmember' or 'hrandfield', key, '3')
     -- A `touch_owner` that is cut short leaves an empty member.
     local marker = not members[3] and (members[1] == '' and members[2] or (members[2] or '') == '' and members[1])
-    if marker and #marker == 52 and marker:sub(1, 20) == marker_head(kind) then
+    -- In a cluster, a script may ask about a key of another slot, whose marker has another tag.
+    if marker and #marker == 52 and (marker:sub(1, 20) == marker_head(kind)
+      or placement > 0 and marker:sub(1, 12) .. stamp:sub(1, 4) .. marker:sub(17, 20) == marker_head(kind)) then
       return kind, marker:sub(21)
     end
   end

@@ -33,6 +33,7 @@ end
 ---@type fun(key: string): string, string?
 function classify(key)
   if slice_limit(key) then
+    check_slot(key)
     return identify(key)
   end
   return call('type', key).ok
