@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::cluster::{self, Shards};
 use super::{Cluster, Identity, Link, Login, Target};
+use crate::settings::Upstream;
 
 /// More links than this to a Redis that is not answering would help no one.
 const MOST_SHARED: usize = 4;
@@ -45,6 +46,12 @@ impl Pool {
             _ = self.target.cluster.set(Cluster::start(self.target.beside(self.target.address().clone()), login));
             self.renew();
         }
+    }
+
+    /// From now on, the Sentinels and a cluster's map are asked with these credentials.
+    pub fn renew_logins(&self, settings: &Upstream) {
+        self.cluster().inspect(|cluster| cluster.renew_login(settings.credentials().map(Login::from)));
+        self.target.sentinels().inspect(|it| it.renew_login(settings.sentinel_credentials().map(Login::from)));
     }
 
     pub fn lanes(&self, identity: &Identity) -> Rc<Lanes> {

@@ -32,7 +32,7 @@ type Answer = Result<Claim, String>;
 
 pub(super) struct Sentinels {
     group: SentinelGroup,
-    identity: Identity,
+    identity: RefCell<Identity>,
     /// Each Sentinel's latest; `None` until its first.
     answers: RefCell<Vec<Option<Answer>>>,
     current: RefCell<Option<Claim>>,
@@ -45,11 +45,15 @@ impl Sentinels {
         Self {
             answers: RefCell::new(vec![None; group.addresses.len()]),
             group,
-            identity: Identity { login, ..Identity::default() },
+            identity: Identity { login, ..Identity::default() }.into(),
             current: RefCell::default(),
             started: Cell::default(),
             news: Notify::new(),
         }
+    }
+
+    pub fn renew_login(&self, login: Option<Login>) {
+        self.identity.borrow_mut().login = login;
     }
 
     /// While no Sentinel answers, this stays the last that they named.
@@ -135,7 +139,7 @@ async fn follow(target: Rc<Target>, index: usize) {
     let Some(sentinels) = target.sentinels() else { return };
     let sentinel = Rc::new(Target::fixed(target.connector.to(sentinels.group.addresses[index].clone())));
     loop {
-        let [questions, announcements] = [(); 2].map(|()| Link::open(&sentinel, &sentinels.identity));
+        let [questions, announcements] = [(); 2].map(|()| Link::open(&sentinel, &sentinels.identity.borrow()));
         let heard = Replies::default();
         announcements.dedicate(Some(heard.0.clone()));
         announcements.request_more(&heard, 0, |wire| {

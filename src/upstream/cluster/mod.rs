@@ -37,7 +37,7 @@ const LAST_ANSWERS: Duration = Duration::from_secs(2);
 
 pub struct Cluster {
     seed: Node,
-    own: Shards,
+    own: RefCell<Shards>,
     commands: Lookup,
     nodes: RefCell<HashMap<String, Node>>,
     /// Or why there is none yet.
@@ -75,7 +75,7 @@ impl Cluster {
         let cluster = Rc::new(Self {
             home: RefCell::new(seed.clone()),
             seed,
-            own: Shards::new(Identity { login, ..Identity::default() }),
+            own: Shards::new(Identity { login, ..Identity::default() }).into(),
             commands: Lookup::default(),
             nodes: RefCell::default(),
             map: RefCell::new(Err(String::new())),
@@ -83,6 +83,10 @@ impl Cluster {
         });
         spawn_local(cluster.clone().keep_up());
         cluster
+    }
+
+    pub(super) fn renew_login(&self, login: Option<Login>) {
+        self.own.replace(Shards::new(Identity { login, ..Identity::default() }));
     }
 
     /// The error says why no node has given one.
@@ -111,7 +115,7 @@ impl Cluster {
         loop {
             self.refresh().await;
             sleep(LOOK_AGAIN).await;
-            self.own.trim();
+            self.own.borrow().trim();
         }
     }
 
@@ -158,7 +162,7 @@ impl Cluster {
     }
 
     async fn ask(&self, node: &Node) -> Result<Map, String> {
-        let link = self.own.at(node).shared(Lane::Small);
+        let link = self.own.borrow().at(node).shared(Lane::Small);
         let patience = if self.map.borrow().is_ok() { PATIENCE } else { PATIENCE * 10 };
         let reply = timeout(patience, link.request(1, |wire| wire.command(&[b"CLUSTER", b"SLOTS"])).checked()).await;
         let reply = reply.map_err(|_| "CLUSTER SLOTS was not answered".to_owned())?;
