@@ -1,5 +1,6 @@
 //! The workloads. Each group measures its own and prints its tables.
 
+mod cluster;
 mod commands;
 mod connections;
 mod headline;
@@ -24,6 +25,8 @@ pub enum Group {
     Connections,
     /// A reply of a million elements, and a Redis that is 1 ms away
     Shapes,
+    /// Small commands over three shards
+    Cluster,
     /// What idle morsels cost a Redis that is full of chunked values
     Janitors,
     /// A hash of millions of fields, plain and sliced
@@ -38,6 +41,7 @@ impl Group {
             Self::Sizes => sizes::run(runner),
             Self::Connections => connections::run(runner),
             Self::Shapes => shapes::run(runner),
+            Self::Cluster => cluster::run(runner),
             Self::Janitors => janitors::run(runner),
             Self::Slices => slices::run(runner),
         }

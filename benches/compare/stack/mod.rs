@@ -6,7 +6,7 @@ mod twemproxy;
 
 use clap::ValueEnum;
 
-use crate::support::{Client, Morsel, Process, Redis};
+use crate::support::{Client, Cluster, Morsel, Process, Redis};
 use distance::Distance;
 pub use meter::{Meter, cpu_time};
 use twemproxy::Twemproxy;
@@ -42,28 +42,39 @@ pub struct Stack {
     proxy: Option<Proxy>,
     _distance: Option<Distance>,
     pub redis: Redis,
+    other_shards: Vec<Redis>,
     /// Where clients connect.
     pub port: u16,
 }
 
 impl Stack {
     pub fn start(front: Front) -> Self {
-        Self::assemble(front, Redis::start(), None)
+        Self::assemble(front, Redis::start(), Vec::new(), None)
     }
 
     /// With Redis a round trip of a millisecond away from the front.
     pub fn start_distant(front: Front) -> Self {
         let redis = Redis::start();
         let distance = Distance::to(redis.port());
-        Self::assemble(front, redis, Some(distance))
+        Self::assemble(front, redis, Vec::new(), Some(distance))
     }
 
-    fn assemble(front: Front, redis: Redis, distance: Option<Distance>) -> Self {
+    /// With three shards: plain servers for twemproxy, and otherwise a cluster.
+    pub fn start_sharded(front: Front) -> Self {
+        let mut shards = match front {
+            Front::Twemproxy => (0..3).map(|_| Redis::start()).collect(),
+            _ => Cluster::start().primaries,
+        };
+        Self::assemble(front, shards.remove(0), shards, None)
+    }
+
+    fn assemble(front: Front, redis: Redis, other_shards: Vec<Redis>, distance: Option<Distance>) -> Self {
         let upstream = distance.as_ref().map_or(redis.port(), Distance::port);
         let (port, proxy) = match front {
             Front::Direct => (upstream, None),
             Front::Twemproxy => {
-                let twemproxy = Twemproxy::start(upstream);
+                let ports: Vec<u16> = [upstream].into_iter().chain(other_shards.iter().map(Redis::port)).collect();
+                let twemproxy = Twemproxy::start(&ports);
                 (twemproxy.port(), Some(Proxy::Twemproxy(twemproxy)))
             }
             Front::Morsel => {
@@ -71,11 +82,15 @@ impl Stack {
                 (morsel.port(), Some(Proxy::Morsel(Box::new(morsel))))
             }
         };
-        Self { proxy, _distance: distance, redis, port }
+        Self { proxy, _distance: distance, redis, other_shards, port }
     }
 
     pub fn client(&self) -> Client {
         Client::connect(self.port)
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = &Redis> {
+        [&self.redis].into_iter().chain(&self.other_shards)
     }
 
     fn proxy(&self) -> Option<&Process> {

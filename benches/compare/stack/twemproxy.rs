@@ -15,13 +15,11 @@ pub struct Twemproxy {
 }
 
 impl Twemproxy {
-    pub fn start(upstream: u16) -> Self {
+    pub fn start(upstreams: &[u16]) -> Self {
         let (port, stats_port) = (Port::reserve(), Port::reserve());
         let config = NamedTempFile::new().expect("a temporary file");
-        let yaml = format!(
-            "bench:\n  redis: true\n  listen: 127.0.0.1:{}\n  servers:\n    - 127.0.0.1:{upstream}:1\n",
-            port.number()
-        );
+        let mut yaml = format!("bench:\n  redis: true\n  listen: 127.0.0.1:{}\n  servers:\n", port.number());
+        yaml.extend(upstreams.iter().map(|upstream| format!("    - 127.0.0.1:{upstream}:1\n")));
         fs::write(&config, yaml).expect("write the configuration");
         let mut command = Command::new("nutcracker");
         command.arg("--conf-file").arg(config.path());
