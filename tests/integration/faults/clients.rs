@@ -4,7 +4,8 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::history::{Group, Outcome, now};
+use super::group::Group;
+use super::history::{Outcome, now};
 use super::steps::Step;
 use super::values::Piece;
 use crate::support::*;
@@ -68,7 +69,19 @@ impl Worker {
     }
 
     fn act(&mut self, client: &mut Client, groups: &[&Group]) -> Result<(), Gone> {
-        let (group, key) = (self.rng.pick(groups), self.rng.range(0..2));
+        let group = self.rng.pick(groups);
+        self.request(client, group)?;
+        if let Some(witness) = &group.witness {
+            let (call_time, reply) = (now(), witness.write(client)?);
+            if reply.is_error("") {
+                group.record(None, call_time, Vec::new(), &[reply]);
+            }
+        }
+        Ok(())
+    }
+
+    fn request(&mut self, client: &mut Client, group: &Group) -> Result<(), Gone> {
+        let key = self.rng.range(0..2);
         let steps: Vec<_> = (0..self.rng.range(2..5)).map(|_| group.random_step(&mut self.rng)).collect();
         match self.rng.range(0..50) {
             0..32 => self.pipeline(client, group, &steps[..1]).map(drop),
@@ -79,8 +92,9 @@ impl Worker {
                 if client.try_call(cmd!("WATCH", group.keys[key]))? != Reply::ok() {
                     return Err(Gone);
                 }
-                let seen = (read, Outcome::of(read, &client.try_call(read.command(&group.keys))?));
-                group.record(Some(self.number), call_time, vec![seen.clone()], &[]);
+                let reply = client.try_call(read.command(&group.keys))?;
+                let seen = (read, Outcome::of(read, &reply));
+                group.record(Some(self.number), call_time, vec![seen.clone()], &[reply]);
                 self.transaction(client, group, Some(seen), &steps[..1])
             }
             _ => {

@@ -1,53 +1,79 @@
-//! The same clients and the same checker, before three shards with replicas. `FAULTS` makes the runs longer.
+//! The same clients and the same checker, before three shards with replicas.
 
-use std::thread::sleep;
 use std::time::Duration;
 
-use super::history::Group;
-use super::{GROUPS_A_ROUND, Tally, close, count, race};
+use super::failover::{self, Loss};
+use super::group::Group;
+use super::{Tally, setting};
 use crate::support::*;
 
-/// Strikes `faults` times while the clients race, judges what they saw, and waits until no key is left.
-fn run(faults: usize, mut strike: impl FnMut(&mut Cluster, &mut [Morsel; 2], &str, &mut Rng) -> &'static str) -> Tally {
-    let faults = std::env::var("FAULTS").map_or(faults, |text| text.parse().expect("a number"));
-    let (mut cluster, mut rng, mut tally) = (Cluster::with(true, ""), Rng(1), Tally::new());
-    let mut morsels =
-        ["10KiB", "64KiB"].map(|size| cluster.morsel().set("storage.chunk_size", size).tolerate("").start());
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    /// Those of three groups, one after another.
+    SlotsMoved,
+    MorselKilledWhileASlotMoves,
+    ScriptsAndConnectionsLost,
+    PlannedFailover,
+    Primary(Loss),
+}
+
+const FAULTS: [Fault; 6] = [
+    Fault::MorselKilledWhileASlotMoves,
+    Fault::Primary(Loss::Killed),
+    Fault::ScriptsAndConnectionsLost,
+    Fault::Primary(Loss::Frozen),
+    Fault::PlannedFailover,
+    Fault::SlotsMoved,
+];
+
+fn run(faults: &[Fault], rounds: usize) -> Tally {
+    let mut cluster = Cluster::with(true, "");
+    let mut morsels = failover::start_morsels(|| cluster.morsel());
     let ports = morsels.each_ref().map(Morsel::port);
-    for round in 0..faults.div_ceil(6) {
-        let group = |number: usize| {
-            let mut group = Group::new(number);
-            group.keys = group.keys.map(|key| format!("{{{number}}}{key}"));
-            group.db = 0;
-            group
-        };
-        let groups: Vec<Group> = (round * GROUPS_A_ROUND..).take(GROUPS_A_ROUND).map(group).collect();
-        race(&ports, &groups, &mut Rng(rng.word()), || {
-            for _ in 0..6 {
-                sleep(Duration::from_millis(200));
-                let key = &groups[rng.range(0..groups.len())].keys[0];
-                count(&mut tally, strike(&mut cluster, &mut morsels, key, &mut rng));
-            }
-        });
-        groups.into_iter().for_each(|group| close(group, ports[0], &mut tally));
-    }
+    let tally = failover::run(rounds, &ports, |round, groups, rng| {
+        let fault = faults[round % faults.len()];
+        strike(fault, &mut cluster, &mut morsels, groups, rng);
+        cluster.settle();
+        format!("{fault:?}")
+    });
     within(Duration::from_secs(90), "none of morsel's keys is left", || cluster.leftovers().is_empty());
-    println!("{tally:#?}");
-    assert!(tally["commands answered"] > 10 * faults, "the clients hardly ran");
+    eventually("none is left on a replica", || cluster.replicas.iter().all(|node| node.leftovers().is_empty()));
     tally
 }
 
-fn move_slot(cluster: &Cluster, key: &str) -> &'static str {
-    let mut moving = cluster.begin_move(key);
-    while moving.step(10) {}
-    moving.finish();
-    cluster.settle();
-    "slot moved"
+fn strike(fault: Fault, cluster: &mut Cluster, morsels: &mut [Morsel; 2], groups: &[Group], rng: &mut Rng) {
+    let mut any_key = || &groups[rng.range(0..groups.len())].keys[0];
+    let key = any_key();
+    let shard = cluster.owner(key);
+    match fault {
+        Fault::SlotsMoved => {
+            for key in [key, any_key(), any_key()] {
+                cluster.begin_move(key).finish();
+                cluster.settle();
+            }
+        }
+        Fault::MorselKilledWhileASlotMoves => {
+            let mut moving = cluster.begin_move(key);
+            moving.step(5);
+            morsels[rng.range(0..2)].restart();
+            moving.finish();
+        }
+        Fault::ScriptsAndConnectionsLost => {
+            cluster.primaries[shard].client().run("SCRIPT FLUSH; CLIENT KILL TYPE normal");
+        }
+        Fault::PlannedFailover => cluster.fail_over(shard),
+        Fault::Primary(loss) => {
+            let struck: Vec<&Group> = groups.iter().filter(|group| cluster.owner(&group.keys[0]) == shard).collect();
+            let ports = morsels.each_ref().map(Morsel::port);
+            loss.inflict(&mut cluster.primaries[shard], &mut cluster.replicas[shard], &struck, &ports, rng);
+            cluster.await_takeover(shard);
+            loss.heal(&mut cluster.replicas[shard]);
+        }
+    }
 }
 
-#[test]
-fn resharding_alone_gives_clients_no_error() {
-    let tally = run(12, |cluster, _, key, _| move_slot(cluster, key));
+fn reshard(rounds: usize) {
+    let tally = run(&[Fault::SlotsMoved], rounds);
     // RENAME has that answer natively.
     let is_fault =
         |what: &&String| what.starts_with("error") && !what.ends_with("no such key") || *what == "commands in doubt";
@@ -55,28 +81,24 @@ fn resharding_alone_gives_clients_no_error() {
 }
 
 #[test]
-fn a_history_through_failovers_and_resharding_is_linearizable_and_leaves_no_orphan() {
-    let mut turn = 0;
-    run(6, |cluster, morsels, key, rng| {
-        turn += 1;
-        match turn % 4 {
-            0 => move_slot(cluster, key),
-            1 => {
-                cluster.fail_over(cluster.owner(key));
-                "failover"
-            }
-            2 => {
-                let mut moving = cluster.begin_move(key);
-                moving.step(5);
-                morsels[rng.range(0..2)].restart();
-                moving.finish();
-                cluster.settle();
-                "morsel killed while a slot moves"
-            }
-            _ => {
-                cluster.primaries[cluster.owner(key)].client().run("SCRIPT FLUSH; CLIENT KILL TYPE normal");
-                "connections and scripts lost"
-            }
-        }
-    });
+fn resharding_alone_gives_clients_no_error() {
+    reshard(3);
+}
+
+#[test]
+#[ignore = "takes minutes: make faults"]
+fn long_resharding_gives_clients_no_error() {
+    reshard(setting("ROUNDS", 30));
+}
+
+#[test]
+fn failovers_lose_no_more_than_of_native_keys_and_leave_no_orphan() {
+    run(&FAULTS, FAULTS.len());
+}
+
+#[test]
+#[ignore = "takes minutes: make faults"]
+fn many_failovers_lose_no_more_than_of_native_keys_and_leave_no_orphan() {
+    let tally = run(&FAULTS, setting("ROUNDS", 60));
+    assert!(tally["native writes lost"] > 0, "no replica was behind");
 }

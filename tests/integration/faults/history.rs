@@ -1,20 +1,21 @@
 //! What the clients saw of one pair of keys, and porcupine's verdict on it.
 
 use std::collections::BTreeSet;
-use std::sync::{LazyLock, Mutex};
+use std::ops::Range;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use porcupine_rs::{CheckResult, Model, Operation};
 
 use super::clients::CLIENTS;
-use super::hashes::{self, HashStep};
+use super::group::Group;
 use super::steps::{Answer, Pair, Step};
 use super::values::Piece;
-use crate::support::{Reply, Rng};
+use crate::support::Reply;
 
 /// Errors that promise that nothing was changed. The checker holds them to it.
-const REFUSALS: [&str; 7] =
-    ["was not run", "has not run", "nothing was written", "OOM", "EXECABORT", "LOADING", "READONLY"];
+const REFUSALS: [&str; 8] =
+    ["was not run", "has not run", "nothing was written", "OOM", "EXECABORT", "LOADING", "READONLY", "CLUSTERDOWN"];
 const DOUBTS: [&str; 2] = ["may or may not have run", "TRYAGAIN"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +57,14 @@ pub struct Atomic {
 }
 
 impl Atomic {
+    pub fn is_answered(&self) -> bool {
+        self.steps.iter().any(|(_, outcome)| matches!(outcome, Outcome::Answered(_)))
+    }
+
+    pub fn has_written(&self) -> bool {
+        self.steps.iter().any(|(step, outcome)| !step.only_reads() && matches!(outcome, Outcome::Answered(_)))
+    }
+
     fn is_in_doubt(&self) -> bool {
         self.steps.iter().all(|(_, outcome)| *outcome == Outcome::Unknown)
     }
@@ -103,51 +112,24 @@ pub fn now() -> i64 {
     START.elapsed().as_nanos() as i64
 }
 
-/// A pair of keys. No command joins two groups, so each is judged alone.
-pub struct Group {
-    pub db: usize,
-    pub keys: [String; 2],
-    pub has_hashes: bool,
-    history: Mutex<History>,
+pub fn operation(
+    time: Range<i64>,
+    steps: Vec<(Step, Outcome)>,
+    client: Option<usize>,
+    errors: Vec<String>,
+) -> Operation<OneRedis> {
+    let mut op = Atomic { steps, turn: None, errors };
+    op.turn = client.filter(|_| op.is_answered()).map(|client| (client, 0));
+    Operation { client_id: None, call_time: time.start, return_time: time.end, op, metadata: None }
 }
 
-impl Group {
-    pub fn new(number: usize) -> Self {
-        let has_hashes = number % 8 >= 6;
-        let keys = ["a", "b"].map(|name| format!("{}{name}{number}", if has_hashes { "hash:" } else { "" }));
-        Self { db: number % 2, keys, has_hashes, history: Mutex::default() }
-    }
-
-    pub fn random_step(&self, rng: &mut Rng) -> Step {
-        if self.has_hashes { hashes::random(rng) } else { Step::random(rng) }
-    }
-
-    /// Reads all of one key.
-    pub fn read(&self, key: usize) -> Step {
-        if self.has_hashes { Step::Hash(key, HashStep::GetAll) } else { Step::Get(key) }
-    }
-
-    /// Notes a request that was sent at `call_time` and has just ended.
-    pub fn record(&self, client: Option<usize>, call_time: i64, steps: Vec<(Step, Outcome)>, replies: &[Reply]) {
-        let is_answered = steps.iter().any(|(_, outcome)| matches!(outcome, Outcome::Answered(_)));
-        let errors = replies.iter().filter(|reply| reply.is_error("")).map(|reply| format!("{reply:?}")).collect();
-        let return_time = now();
-        let mut history = self.history.lock().expect("a history");
-        let turn = client.filter(|_| is_answered).map(|client| {
-            let last = history.iter().rev().filter_map(|earlier| earlier.op.turn).find(|turn| turn.0 == client);
-            (client, last.map_or(1, |(_, turn)| turn + 1))
-        });
-        let op = Atomic { steps, turn, errors };
-        history.push(Operation { client_id: None, call_time, return_time, op, metadata: None });
-    }
-
-    pub fn len(&self) -> usize {
-        self.history.lock().expect("a history").len()
-    }
-
-    pub fn into_history(self) -> History {
-        self.history.into_inner().expect("a history")
-    }
+/// As if its client had got no answer.
+pub fn doubted(operation: &Operation<OneRedis>) -> Operation<OneRedis> {
+    let mut operation = operation.clone();
+    operation.op.turn = None;
+    operation.op.steps.retain(|(step, outcome)| !step.only_reads() && *outcome != Outcome::Refused);
+    operation.op.steps.iter_mut().for_each(|(_, outcome)| *outcome = Outcome::Unknown);
+    operation
 }
 
 /// A verdict of `Unknown` fails too. The complaint shows the requests around the first that cannot be explained.
@@ -157,7 +139,13 @@ pub fn judge(history: &History) -> Result<(), String> {
         Outcome::Unknown => !step.only_reads(),
         Outcome::Refused => false,
     };
-    let telling: History = history.iter().filter(|operation| operation.op.steps.iter().any(tells)).cloned().collect();
+    let mut telling: History =
+        history.iter().filter(|operation| operation.op.steps.iter().any(tells)).cloned().collect();
+    let mut turns = [0; CLIENTS + 1];
+    for (client, turn) in telling.iter_mut().filter_map(|operation| operation.op.turn.as_mut()) {
+        turns[*client] += 1;
+        *turn = turns[*client];
+    }
     let verdict = check(&telling);
     if verdict == CheckResult::Ok {
         return Ok(());
@@ -191,14 +179,9 @@ fn check(history: &History) -> CheckResult {
 
 /// The history as it stood at `end`.
 fn up_to(history: &History, end: i64) -> History {
-    let mut begun: History = history.iter().filter(|operation| operation.call_time <= end).cloned().collect();
-    for operation in begun.iter_mut().filter(|operation| operation.return_time > end) {
-        operation.op.turn = None;
-        operation.op.steps.retain(|(step, outcome)| !step.only_reads() && *outcome != Outcome::Refused);
-        operation.op.steps.iter_mut().for_each(|(_, outcome)| *outcome = Outcome::Unknown);
-    }
-    begun.retain(|operation| !operation.op.steps.is_empty());
-    begun
+    let begun = history.iter().filter(|operation| operation.call_time <= end);
+    let seen = begun.map(|operation| if operation.return_time > end { doubted(operation) } else { operation.clone() });
+    seen.filter(|operation| !operation.op.steps.is_empty()).collect()
 }
 
 #[test]

@@ -1,14 +1,18 @@
 //! Many clients race through three morsels while faults strike, and a library checker judges what they saw.
 //!
-//! The seed fixes the order of the faults and each client's choices, but not the timing. `FAULTS` and `SEED` change the
-//! long run. To cover another data type, add its commands to `steps.rs`.
+//! The seed fixes the order of the faults and each client's choices, but not the timing. `SEED`, `FAULTS` and `ROUNDS`
+//! change the long runs. To cover another data type, add its commands to `steps.rs`.
 
 mod clients;
 mod cluster;
+mod failover;
+mod group;
 mod hashes;
 mod history;
 mod nemesis;
+mod outage;
 mod rig;
+mod sentinel;
 mod steps;
 mod values;
 
@@ -18,7 +22,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use self::clients::{CLIENTS, Worker};
-use self::history::{Group, Outcome};
+use self::group::Group;
+use self::history::Outcome;
 use self::nemesis::Nemesis;
 use self::rig::Rig;
 use self::steps::{Answer, Step};
@@ -31,8 +36,16 @@ const ROUNDS_AT_REST: usize = 2;
 
 type Tally = BTreeMap<String, usize>;
 
+fn add(tally: &mut Tally, what: impl Into<String>, more: usize) {
+    *tally.entry(what.into()).or_default() += more;
+}
+
 fn count(tally: &mut Tally, what: impl Into<String>) {
-    *tally.entry(what.into()).or_default() += 1;
+    add(tally, what, 1);
+}
+
+fn setting(variable: &str, default: usize) -> usize {
+    std::env::var(variable).map_or(default, |text| text.parse().expect("a number"))
 }
 
 /// Runs the clients on `groups` for as long as `meanwhile` takes.
@@ -55,9 +68,9 @@ fn race(ports: &[u16], groups: &[Group], rng: &mut Rng, meanwhile: impl FnOnce()
 }
 
 /// Reads a group's keys a last time, deletes them, and judges its history.
-fn close(group: Group, port: u16, tally: &mut Tally) {
+fn close(mut group: Group, port: u16, tally: &mut Tally) {
     Worker::new(CLIENTS, Rng(0)).empty(port, &group);
-    let history = group.into_history();
+    let (witness, history) = (group.witness.take(), group.into_history());
     for operation in &history {
         operation.op.errors.iter().for_each(|error| count(tally, format!("error {error:.100}")));
         for (step, outcome) in &operation.op.steps {
@@ -67,7 +80,8 @@ fn close(group: Group, port: u16, tally: &mut Tally) {
             }
         }
     }
-    if let Err(complaint) = history::judge(&history) {
+    let verdict = witness.map_or_else(|| history::judge(&history), |witness| witness.judge(&history, port, tally));
+    if let Err(complaint) = verdict {
         panic!("{complaint}");
     }
 }
@@ -103,8 +117,7 @@ fn a_history_under_faults_is_linearizable_and_leaves_no_orphan() {
 #[test]
 #[ignore = "takes minutes: make faults"]
 fn a_thousand_faults_strike_every_stage_and_nothing_is_lost() {
-    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
-    let tally = run(number("SEED", 2) as u64, number("FAULTS", 1000), true);
+    let tally = run(setting("SEED", 2) as u64, setting("FAULTS", 1000), true);
     for (stage, ..) in nemesis::STAGES {
         assert!(tally.contains_key(&format!("struck {stage}")), "no fault struck {stage}");
     }

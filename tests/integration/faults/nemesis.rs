@@ -3,7 +3,8 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use super::history::{Group, Outcome, now};
+use super::group::Group;
+use super::history::{Outcome, now};
 use super::rig::Rig;
 use super::steps::Step;
 use super::{Tally, clients, count};

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::group::Group;
 use crate::support::*;
 
 /// Redis writes this file before it answers, so a killed process loses no acknowledged write.
@@ -23,7 +24,7 @@ impl Rig {
         let morsel = |at: usize| {
             Morsel::to(&relays[at].url())
                 .set("storage.grace", "100ms")
-                .config(if at == 0 { super::hashes::RULE } else { "" })
+                .config(&if at == 0 { Group::rules() } else { String::new() })
                 .tolerate("")
         };
         let morsels =

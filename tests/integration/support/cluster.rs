@@ -112,6 +112,13 @@ impl Cluster {
         self.settle();
     }
 
+    /// Waits until the other primaries know that the replica has replaced a primary that is gone.
+    pub fn await_takeover(&mut self, shard: usize) {
+        std::mem::swap(&mut self.primaries[shard], &mut self.replicas[shard]);
+        let knows = |node: &Redis| ranges(node).iter().any(|range| range.2 == self.primaries[shard].port());
+        eventually("the replica has taken over", || self.primaries.iter().all(knows));
+    }
+
     pub fn chunks(&self) -> usize {
         self.primaries.iter().map(|node| node.chunks().len()).sum()
     }

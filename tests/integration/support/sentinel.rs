@@ -65,9 +65,23 @@ impl Watched {
 
     /// The old primary is not told, and takes writes for some seconds more.
     pub fn fail_over(&mut self) {
+        self.begin_failover();
+        self.await_failover();
+    }
+
+    pub fn begin_failover(&self) {
         let mut sentinel = self.sentinels[2].client();
         eventually("a failover begins", || sentinel.call("SENTINEL FAILOVER main") == Reply::ok());
-        self.await_failover();
+    }
+
+    /// Makes the former primary a replica at once, which the Sentinels would do only after ten seconds.
+    pub fn settle(&self) {
+        eventually("all Sentinels agree", || self.sentinels.iter().all(|it| it.names(&self.primary)));
+        self.replica.client().run(&format!("REPLICAOF 127.0.0.1 {}", self.primary.port()));
+        eventually("the replica is in step", || {
+            self.replica.client().info("master_link_status").as_deref() == Some("up")
+                && self.primary.client().info("slave0").is_some_and(|it| it.contains("online"))
+        });
     }
 
     pub fn await_failover(&mut self) {
