@@ -17,6 +17,17 @@ pub fn added_to(command: &Command) -> Option<usize> {
     }
 }
 
+/// Where the key is, if this command makes a whole key out of other keys or a payload.
+fn made(command: &Command, args: &impl Args) -> Option<usize> {
+    match command.name {
+        "rename" | "renamenx" | "copy" | "bitop" => Some(2),
+        "restore" | "restore-asking" | "sunionstore" | "sinterstore" | "sdiffstore" | "zunionstore" | "zinterstore"
+        | "zdiffstore" | "zrangestore" | "geosearchstore" => Some(1),
+        "sort" | "georadius" | "georadiusbymember" => command.keys.positions(args).nth(1),
+        _ => None,
+    }
+}
+
 /// The plan that takes the place of the usual one, if a rule limits this request.
 pub fn limited(command: &Command, args: &impl Args, settings: &Settings) -> Option<Plan> {
     if !command.accepts(args.count()) {
@@ -27,6 +38,9 @@ pub fn limited(command: &Command, args: &impl Args, settings: &Settings) -> Opti
         return values
             .find_map(|at| too_large(settings, args.at(at - command.value_gap()), args.at(at).len()))
             .map(Plan::Refuse);
+    }
+    if let Some(at) = made(command, args) {
+        return limits_making(command, args, settings, args.at(at)).then(|| counted(args, "make_within_limit"));
     }
     let key_at = added_to(command);
     let length = match command.name {
@@ -42,10 +56,24 @@ pub fn limited(command: &Command, args: &impl Args, settings: &Settings) -> Opti
     match too_large(settings, key, length) {
         Some(refusal) => Some(Plan::Refuse(refusal)),
         None if command.name == "append" => rule.max_value_size.and(Some(Plan::Emulate("append_within_limit"))),
-        None if key_at.and(rule.max_elements).is_none() => None,
-        None if args.count() > MOST_LIMITED_ARGUMENTS => Some(Plan::Refuse(Refusal::TooManyToCount)),
-        None => Some(Plan::Emulate("add_within_limit")),
+        None => key_at.and(rule.max_elements).map(|_| counted(args, "add_within_limit")),
     }
+}
+
+/// Whether the rule of `target` may refuse what this command makes of it.
+fn limits_making(command: &Command, args: &impl Args, settings: &Settings, target: &[u8]) -> bool {
+    let limits_of = |key| settings.rule_for(key).map_or((None, None), |it| (it.max_elements, it.max_value_size));
+    let limits @ (elements, length) = limits_of(target);
+    match command.name {
+        "rename" | "renamenx" if limits == limits_of(args.at(1)) => false,
+        "rename" | "renamenx" | "copy" | "restore" | "restore-asking" => elements.or(length).is_some(),
+        "bitop" => length.is_some(),
+        _ => elements.is_some(),
+    }
+}
+
+fn counted(args: &impl Args, handler: &'static str) -> Plan {
+    if args.count() > MOST_LIMITED_ARGUMENTS { Plan::Refuse(Refusal::TooManyToCount) } else { Plan::Emulate(handler) }
 }
 
 /// Without such a handler, the command must not run.

@@ -79,9 +79,21 @@ function exact_reply(a, name, reply)
   return (name == 'zadd' or name == 'zincrby') and type(reply) == 'string' and { ok = ',' .. reply } or reply
 end
 
--- The error for a write that would pass `max_elements`.
+---@type fun(elements: number, limit: number): table
+function too_many(elements, limit)
+  local words = 'ERR morsel: this write would make %d elements, and the key\'s rule has max_elements = %d'
+  return { err = words:format(elements, limit) }
+end
+
+---@type fun(length: number, limit: number): table
+function too_long(length, limit)
+  local words = 'ERR morsel: this write would make a value of %d bytes, and the key\'s rule has max_value_size = %d'
+  return { err = words:format(length, limit) }
+end
+
+-- The error for a write that would add elements past `max_elements`.
 ---@type fun(a: Args): table?
-function past_limit(a)
+function adds_too_many(a)
   local name = a[1]:lower()
   local key = (name == 'smove' or name == 'lmove' or name == 'rpoplpush') and a[3] or a[2]
   local sizes = { h = 'hlen', s = 'scard', z = 'zcard', g = 'zcard', l = 'llen', r = 'llen', x = 'xlen' }
@@ -91,23 +103,125 @@ function past_limit(a)
   elseif not failure(size) and size + #a - 2 > limit then
     local added = count_added(a, name, size, limit)
     if added > 0 and size + added > limit then
-      local words = 'ERR morsel: this write would make %d elements, and the key\'s rule has max_elements = %d'
-      return { err = words:format(size + added, limit) }
+      return too_many(size + added, limit)
     end
   end
 end
 
+-- A collection's elements and a string's length; what does not apply is 0.
+---@type fun(key: string): number, number
+function extent_of(key)
+  for name in ('hlen scard zcard llen xlen strlen'):gmatch('%a+') do
+    local size = name == 'strlen' and on_strlen({ name, key }) or ask(name, key)
+    if not failure(size) then
+      return name == 'strlen' and 0 or size, name == 'strlen' and size or 0
+    elseif not size.err:find('^WRONGTYPE') then
+      error(size.err, 0)
+    end
+  end
+  return 0, 0
+end
+
+-- The key that a command makes out of others, as in plan/limits.rs.
+---@type fun(a: Args, name: string): string?
+function key_made(a, name)
+  if name:find('^rename') or name == 'copy' or name == 'bitop' then
+    return a[3]
+  elseif name == 'sort' or name:find('^georadius') then
+    return KEYS[2]
+  end
+  return name:find('store') and a[2] or nil
+end
+
+-- The extent of what such a command would make. Where only running it can tell, it runs on a scratch key.
+---@type fun(a: Args, name: string, handler: function, usual: function?): number, number
+function extent_made(a, name, handler, usual)
+  if name:find('^rename') or name == 'copy' then
+    return extent_of(a[2])
+  elseif name == 'bitop' then
+    local longest = 0
+    for at = 4, #a do
+      longest = math.max(longest, (select(2, extent_of(a[at]))))
+    end
+    return 0, longest
+  end
+  local rehearsal, spare, restores = { unpack(a) }, scratch_key('rehearsal'), name:find('^restore')
+  if name == 'sort' or name:find('^georadius') then
+    rehearsal[#a + 1], rehearsal[#a + 2] = 'STORE', spare
+  else
+    rehearsal[2] = spare
+  end
+  local reply = (restores and run or handler)(rehearsal, usual)
+  if failure(reply) then
+    error(reply.err, 0)
+  elseif restores then
+    return extent_of(spare)
+  end
+  return reply, 0
+end
+
+-- Whether the command would decline, because its target exists. The target's extent comes with that.
+---@type fun(a: Args, name: string, target: string): boolean, number, number
+function target_of(a, name, target)
+  local replaces, database = name ~= 'renamenx' and name ~= 'copy' and not name:find('^restore'), db
+  for at = 4, replaces and 0 or #a do
+    local word = a[at]:lower()
+    replaces, database = replaces or word == 'replace', word == 'db' and a[at + 1] or database
+  end
+  local function look()
+    return { not replaces and call('exists', target) == 1, extent_of(target) }
+  end
+  return unpack(database == db and look() or is_database(database) and in_database(database, look) or { true, 0, 0 })
+end
+
+-- The error for a command that would make a key past its limits, and larger than it is now.
+---@type fun(a: Args, target: string, handler: function, usual: function?): table?
+function makes_too_much(a, target, handler, usual)
+  local name, most, longest = a[1]:lower(), select(3, rule_for(target))
+  local elements, length = extent_made(a, name, handler, usual)
+  -- The handler will want the scratch keys of the rehearsal for itself.
+  while scratch[1] do
+    try('unlink', table.remove(scratch))
+  end
+  if elements > most or length > longest then
+    local declines, elements_now, length_now = target_of(a, name, target)
+    if not declines and (elements > elements_now or length > length_now) then
+      return elements > most and too_many(elements, most) or too_long(length, longest)
+    end
+  end
+end
+
+-- Either error, for the `handler` of a key under a slicing rule.
+---@type fun(a: Args, handler: function, usual: function?): table?
+function past_limit(a, handler, usual)
+  local target = key_made(a, a[1]:lower())
+  if target then
+    return makes_too_much(a, target, handler, usual)
+  end
+  return adds_too_many(a)
+end
+
 ---@type fun(a: Args): any
 function add_within_limit(a)
-  return past_limit(a) or exact_reply(a, a[1]:lower(), run(a))
+  return adds_too_many(a) or exact_reply(a, a[1]:lower(), run(a))
+end
+
+---@type fun(a: Args): any
+function make_within_limit(a)
+  local name = a[1]:lower()
+  local handlers = { rename = on_rename, renamenx = on_rename, copy = on_copy, bitop = on_bitop, sort = on_sort }
+  local target, handler = key_made(a, name), name:find('^restore') and on_restore or handlers[name]
+  local old = not handler and chunked_here(target) or nil
+  local reply = makes_too_much(a, target, handler or run) or (handler or run)(a)
+  retire_if_replaced(old)
+  return reply
 end
 
 ---@type fun(a: Args): any
 function append_within_limit(a)
   local length, limit = on_strlen({ 'strlen', a[2] }), select(4, rule_for(a[2]))
   if a[3] ~= '' and not failure(length) and length + #a[3] > limit then
-    local words = 'ERR morsel: this write would make a value of %d bytes, and the key\'s rule has max_value_size = %d'
-    return { err = words:format(length + #a[3], limit) }
+    return too_long(length + #a[3], limit)
   end
   return on_append(a)
 end

@@ -1,7 +1,7 @@
 //! The rules `max_elements` and `max_value_size`.
 
 use super::watched::Watched;
-use crate::support::{Client, Command, KIB, Protocol, Redis, Reply, Rng, cmd, commands, payload};
+use crate::support::{Client, Command, KIB, Protocol, Redis, Reply, Rng, cmd, commands, eventually, payload};
 
 const RULES: &str = "rule = [
     { match = 'free:*' },
@@ -97,6 +97,69 @@ fn no_way_of_writing_makes_a_value_past_the_limit() {
 
     assert_eq!(client.call("APPEND short:k a"), Reply::Int(100 * KIB as i64));
     client.run("SETBIT short:k 819199 1; BITFIELD short:k SET u8 #102399 1; SET short:k small; SET free:k $huge");
+}
+
+/// Each makes `few:t` or `short:t` out of keys under no limit. `%` is `5` or `6`: the elements of the source.
+const MAKERS: &str = "RENAME hash% few:t|RENAMENX set% few:t|COPY list% few:t|COPY stream% few:t DB 1 REPLACE|\
+    COPY zset% few:t REPLACE|SUNIONSTORE few:t set% set5|SINTERSTORE few:t set% set6|SDIFFSTORE few:t set% none|\
+    ZUNIONSTORE few:t 2 zset% set5|ZINTERSTORE few:t 2 zset% set6 WEIGHTS 2 3|ZDIFFSTORE few:t 1 zset%|\
+    ZRANGESTORE few:t zset6 1 % BYSCORE|SORT set% DESC STORE few:t|SORT list% GET text5 STORE other STORE few:t|\
+    SORT set% BY hash6->1 STORE few:t|GEOSEARCHSTORE few:t zset6 FROMMEMBER 1 BYRADIUS 9 km COUNT %|\
+    GEORADIUSBYMEMBER zset% 1 9 km STOREDIST few:t|RENAME text% short:t|COPY text% short:t|BITOP OR short:t text5 text%";
+
+#[test]
+fn a_key_that_is_made_out_of_others_is_held_to_its_limits() {
+    let sliced = RULES.replace("max_elements = 5", "max_elements = 5, slice = true, slice_above = 2");
+    let sliced = sliced.replace("]", "{ match = '[hs][ae][st]*', slice = true, slice_above = 2 }]");
+    for rules in [RULES, &sliced] {
+        let (redis, oracle) = (Redis::start(), Redis::start());
+        let watched = Watched::start(&redis, |it| it.config(rules));
+        let (mut client, mut plain) = (watched.client(), oracle.client());
+        let fill = |client: &mut Client| {
+            client.run("DEL few:t short:t");
+            for size in [5, 6] {
+                client.run(&format!("DEL hash{size} set{size} zset{size} list{size} stream{size}"));
+                client.ok(cmd!(format!("SET text{size}"), payload(1, 100 * KIB + size - 5)));
+                let add = "HSET hash% # v; SADD set% #; ZADD zset% # #; RPUSH list% #; XADD stream% #-0 f v";
+                (1..=size).for_each(|n| client.run(&add.replace('%', &size.to_string()).replace('#', &n.to_string())));
+            }
+        };
+        if rules == sliced {
+            eventually("a set is sliced", || {
+                fill(&mut client);
+                redis.client().call("TYPE set6") == Reply::status("hash")
+            });
+        }
+        for maker in MAKERS.split('|') {
+            [&mut client, &mut plain].into_iter().for_each(fill);
+            client.fails(maker.replace('%', "6").as_str(), "the key's rule has max_");
+            assert_eq!(client.call("EXISTS few:t short:t other"), Reply::Int(0), "{maker}");
+            let after = format!("{}; TYPE few:t; GET short:t; SORT few:t ALPHA", maker.replace('%', "5"));
+            assert_eq!(client.pipeline(&commands(&after)), plain.pipeline(&commands(&after)), "{maker}");
+        }
+        fill(&mut plain);
+        for (source, target) in [("hash", "few:t"), ("text", "short:t")] {
+            let [fitting, large] = [5, 6].map(|size| plain.call(cmd!(format!("DUMP {source}{size}"))));
+            client.fails(cmd!("RESTORE", target, "0", large.bytes(), "REPLACE"), "the key's rule has max_");
+            client.ok(cmd!("RESTORE", target, "0", fitting.bytes(), "REPLACE"));
+        }
+        // What Redis would decline or refuse stays as it is.
+        for same in ["RENAMENX set6 few:t", "COPY set6 few:t", "RENAME none few:t", "SUNIONSTORE few:t list6"] {
+            plain.run("HSET few:t a b");
+            assert_eq!(client.call(same), plain.call(same), "{same}");
+        }
+        assert_eq!(redis.keys("morsel:{0000}t:*"), []);
+    }
+}
+
+#[test]
+fn a_key_that_is_already_too_big_may_be_renamed_and_made_smaller() {
+    let redis = Redis::start();
+    redis.client().run("SADD few:s 1 2 3 4 5 6 7; SADD free:s 1");
+    let watched = Watched::start(&redis, |it| it.config(RULES));
+    let mut client = watched.client();
+    client.run("RENAME few:s few:t; SDIFFSTORE few:t few:t free:s");
+    client.fails("SUNIONSTORE few:t few:t free:s", "would make 7 elements");
 }
 
 #[test]
