@@ -31,6 +31,21 @@ pub fn matches(pattern: &[u8], text: &[u8]) -> bool {
     pattern.iter().all(|&token| token == b'*')
 }
 
+/// The one key that `pattern` matches, if it has no wildcard and no class.
+pub fn literal(mut pattern: &[u8]) -> Option<Vec<u8>> {
+    let mut key = Vec::new();
+    loop {
+        match pattern {
+            [] => return Some(key),
+            [b'*' | b'?' | b'[', ..] => return None,
+            [b'\\', byte, rest @ ..] | [byte, rest @ ..] => {
+                key.push(*byte);
+                pattern = rest;
+            }
+        }
+    }
+}
+
 /// What follows the pattern's first token, if that token accepts `byte`.
 fn match_token(pattern: &[u8], byte: u8) -> Option<&[u8]> {
     match pattern {
@@ -161,6 +176,17 @@ mod tests {
             text in vec(select(&b"aaabbb]-"[..]), 1..9),
         ) {
             prop_assert_eq!(matches(&pattern, &text), matches_by_trying_every_split(&pattern, &text));
+        }
+
+        #[test]
+        fn a_literal_pattern_matches_its_key_alone(
+            pattern in vec(select(&br"aab*?[]\\\"[..]), 0..4),
+            text in vec(select(&br"aab*[]\"[..]), 0..3),
+        ) {
+            if let Some(key) = literal(&pattern) {
+                prop_assert!(matches(&pattern, &key));
+                prop_assert_eq!(matches(&pattern, &text), key == text);
+            }
         }
 
         #[test]

@@ -61,9 +61,10 @@ impl Database<'_> {
             wire.command(&[b"UNWATCH"]);
             wire.command(&[b"WATCH", key]);
         });
+        let reply = self.script(self.job.store.tag_of(key), function, &[key]).await;
         checked(replies.next().await)?;
         checked(replies.next().await)?;
-        self.script(self.job.store.tag_of(key), function, &[key]).await
+        reply
     }
 
     /// Whether a second copy of a value would make Redis refuse its other clients' writes.

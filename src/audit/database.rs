@@ -1,4 +1,4 @@
-//! A job's own connection to one database, and its way through the keys.
+//! A job's own connection to one database, and the reading of its replies.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -7,14 +7,15 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
+pub(super) use super::pages::Pages;
 use super::{Error, Job, Result};
 use crate::format::{MANIFEST_LEN, Manifest, Tag, Unreadable};
 use crate::resp::{Wire, frame};
-use crate::store::Entry;
+use crate::store::{Entry, Eviction};
 use crate::upstream::{Lane, Lanes, Link};
 
-/// About half a millisecond of SCAN.
-const KEYS_A_PAGE: &[u8] = b"500";
+/// A key that holds a manifest takes less than this, beside its name.
+const MOST_MANIFEST_MEMORY: u64 = 512;
 
 pub(super) struct Database<'a> {
     pub job: &'a Job,
@@ -23,15 +24,7 @@ pub(super) struct Database<'a> {
     /// Never replaced, so that a lost connection cannot lose a WATCH unnoticed.
     link: OnceCell<Rc<Link>>,
     /// Its share of the job's progress.
-    span: Range<u64>,
-}
-
-/// A walk through the keys. A key that is there throughout comes at least once.
-pub(super) struct Pages<'a> {
-    database: &'a Database<'a>,
-    options: Vec<Vec<u8>>,
-    /// `None` at the end.
-    cursor: Option<u64>,
+    pub span: Range<u64>,
 }
 
 impl<'a> Database<'a> {
@@ -76,46 +69,39 @@ impl<'a> Database<'a> {
     }
 
     pub async fn script(&self, tag: Tag, function: &'static str, args: &[&[u8]]) -> Result<Bytes> {
-        checked(self.link().request(1, |wire| self.write_script(wire, tag, function, args)).next().await)
+        self.scripts(function, &[(tag, args)]).await?.pop().ok_or(Error::Unexpected)
     }
 
-    /// Runs a function on some of morsel's keys, those of one tag at a time.
-    pub async fn script_on_own(&self, function: &'static str, keys: &[Bytes]) -> Result<Vec<Bytes>> {
-        let (mut groups, mut replies) = (BTreeMap::<Tag, Vec<&[u8]>>::new(), Vec::new());
-        keys.iter().for_each(|key| groups.entry(self.job.store.tag_of(key)).or_default().push(key));
-        for (tag, keys) in groups {
-            replies.push(self.script(tag, function, &keys).await?);
+    /// Makes several calls of a function at once, in no certain order.
+    pub async fn scripts<'b>(
+        &self,
+        function: &'static str,
+        calls: &[(Tag, impl AsRef<[&'b [u8]]>)],
+    ) -> Result<Vec<Bytes>> {
+        let (store, entry) = (&self.job.store, Entry::Function(function));
+        let by_sha = |wire: &mut Wire, (tag, args): &(Tag, _)| {
+            store.write_script(wire, tag.at(self.number), entry, (false, false), AsRef::<[&[u8]]>::as_ref(args));
+        };
+        let mut replies = self.each(calls, by_sha).await;
+        for (reply, (tag, args)) in replies.iter_mut().zip(calls) {
+            if reply.starts_with(b"-NOSCRIPT") {
+                let with_body = |wire: &mut Wire| self.write_script(wire, *tag, function, args.as_ref());
+                *reply = self.link().request(1, with_body).next().await;
+            }
         }
-        Ok(replies)
+        replies.into_iter().map(checked).collect()
     }
 
-    /// The keys in the job's scope, morsel's own among them.
-    pub fn keys(&self) -> Pages<'_> {
-        self.pages(self.job.scope.pattern.as_ref().map(|pattern| &pattern.0[..]))
-    }
-
-    pub fn strings(&self) -> Pages<'_> {
-        self.of_type("string")
-    }
-
-    pub fn of_type(&self, name: &str) -> Pages<'_> {
-        let mut pages = self.keys();
-        pages.options.extend([b"TYPE".to_vec(), name.into()]);
-        pages
-    }
-
-    pub fn own_keys(&self) -> Pages<'_> {
-        let escaped = self.job.store.namespace.reserved().iter().flat_map(|&byte| [b'\\', byte]);
-        self.pages(Some(&escaped.chain(*b"*").collect::<Vec<u8>>()))
-    }
-
-    fn pages(&self, pattern: Option<&[u8]>) -> Pages<'_> {
-        let options = pattern.map_or_else(Vec::new, |pattern| vec![b"MATCH".to_vec(), pattern.to_vec()]);
-        Pages { database: self, options, cursor: Some(0) }
+    /// Runs a function on some of morsel's keys, once for those of each tag.
+    pub async fn script_on_own(&self, function: &'static str, keys: &[Bytes]) -> Result<Vec<Bytes>> {
+        let mut groups = BTreeMap::<Tag, Vec<&[u8]>>::new();
+        keys.iter().for_each(|key| groups.entry(self.job.store.tag_of(key)).or_default().push(key));
+        self.scripts(function, &Vec::from_iter(groups)).await
     }
 
     /// Those of the keys that hold a manifest.
     pub async fn manifests(&self, keys: Vec<Bytes>) -> Result<Vec<(Bytes, std::result::Result<Manifest, Unreadable>)>> {
+        let keys = self.without_large(keys).await;
         let lengths = self.each(&keys, |wire, key| wire.command(&[b"STRLEN", key])).await;
         let mut likely = Vec::new();
         for (key, length) in keys.into_iter().zip(lengths) {
@@ -132,35 +118,15 @@ impl<'a> Database<'a> {
         }
         Ok(found)
     }
-}
 
-impl Pages<'_> {
-    /// The next keys that are not morsel's own.
-    pub async fn next(&mut self) -> Result<Option<Vec<Bytes>>> {
-        Ok(self.next_with_own().await?.map(|(keys, _)| keys))
-    }
-
-    /// The next keys: the clients', and morsel's own.
-    pub async fn next_with_own(&mut self) -> Result<Option<(Vec<Bytes>, Vec<Bytes>)>> {
-        let Database { job, span, .. } = self.database;
-        let Some(cursor) = self.cursor else {
-            job.progress.done.set(span.end);
-            return Ok(None);
-        };
-        // A cursor counts through the table with its bits reversed.
-        let share = cursor.reverse_bits() as f64 / u64::MAX as f64;
-        let share = job.store.cluster().and_then(|it| it.known_map()).map_or(share, |map| map.scanned(cursor));
-        job.progress.done.set(span.start + ((span.end - span.start) as f64 * share) as u64);
-        job.rest().await?;
-        let cursor = cursor.to_string();
-        let head: [&[u8]; 4] = [b"SCAN", cursor.as_bytes(), b"COUNT", KEYS_A_PAGE];
-        let command: Vec<&[u8]> = head.into_iter().chain(self.options.iter().map(Vec::as_slice)).collect();
-        let reply = self.database.call(&command).await?;
-        let [cursor, keys] = parts(&reply)?;
-        let cursor = frame::bulk(cursor).and_then(|cursor| str::from_utf8(cursor).ok()?.parse().ok());
-        self.cursor = Some(cursor.ok_or(Error::Unexpected)?).filter(|&cursor| cursor != 0);
-        let keys = frame::elements(keys).filter_map(frame::bulk).map(|key| reply.slice_ref(key));
-        Ok(Some(keys.partition(|key| !job.store.namespace.owns(key))))
+    /// Before Redis 7.2, STRLEN makes a key look used, which would upset the order of eviction. MEMORY USAGE does not.
+    async fn without_large(&self, keys: Vec<Bytes>) -> Vec<Bytes> {
+        if self.job.store.health.get().eviction == Eviction::Never {
+            return keys;
+        }
+        let sizes = self.each(&keys, |wire, key| wire.command(&[b"MEMORY", b"USAGE", key])).await;
+        let is_small = |(key, size): &(Bytes, Bytes)| natural(size) < Some(MOST_MANIFEST_MEMORY + 2 * key.len() as u64);
+        keys.into_iter().zip(sizes).filter(is_small).map(|(key, _)| key).collect()
     }
 }
 

@@ -2,39 +2,45 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use super::database::{checked, natural};
-use super::{Job, Result};
-use crate::text::Key;
+use super::ledger::Part;
+use super::{Error, Job, Result};
 
 /// UNLINK frees strings and small collections on the spot, so a step is short.
 const KEYS_A_STEP: usize = 100;
 
-/// Tells each key with its database: once it is gone if `remove` is set, and otherwise as it is found.
-pub async fn run(job: &Job, remove: bool, mut tell: impl FnMut(u32, Key)) -> Result<()> {
+/// Tells the keys, some at a time, with their database: once they are gone if `remove` is set, and otherwise as they are
+/// found.
+pub async fn run(job: &Job, remove: bool, mut tell: impl FnMut(u32, &[Bytes])) -> Result<()> {
     if remove {
         job.require_primary().await?;
     }
     for database in job.databases().await? {
-        let (mut pages, mut has_removed) = (database.keys(), false);
+        // A janitor would take up to ten minutes to notice. A user without the rights has to leave the chunks to one.
+        let frees_chunks = remove && database.has_ledger().await.unwrap_or(false) && job.require_rights().await.is_ok();
+        let (mut pages, mut part) = (database.keys(), Part::none());
         while let Some(keys) = pages.next().await? {
             if !remove {
-                keys.iter().for_each(|key| tell(database.number, key[..].into()));
+                tell(database.number, &keys);
                 continue;
             }
             for batch in keys.chunks(KEYS_A_STEP) {
-                let replies = database.each(batch, |wire, key| wire.command(&[b"UNLINK", key])).await;
-                for (key, _) in batch.iter().zip(&replies).filter(|(_, reply)| natural(reply) == Some(1)) {
-                    has_removed = true;
-                    tell(database.number, key[..].into());
+                if frees_chunks {
+                    match database.trace(batch, &mut part).await {
+                        Err(Error::Redis(_)) => part = Part::Whole,
+                        traced => traced?,
+                    }
                 }
+                let replies = database.each(batch, |wire, key| wire.command(&[b"UNLINK", key])).await;
+                let removed = batch.iter().zip(&replies).filter(|(_, reply)| natural(reply) == Some(1));
+                tell(database.number, &Vec::from_iter(removed.map(|(key, _)| key.clone())));
                 replies.into_iter().try_for_each(|reply| checked(reply).map(drop))?;
                 job.rest().await?;
             }
         }
-        // A janitor would take up to ten minutes to notice. A user without the rights has to leave it to one.
-        if has_removed && database.has_ledger().await.unwrap_or(false) && job.require_rights().await.is_ok() {
-            database.settle(Duration::ZERO).await?;
-        }
+        database.settle(&part, Duration::ZERO).await?;
     }
     Ok(())
 }

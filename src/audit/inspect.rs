@@ -77,7 +77,7 @@ async fn chunked(database: &Database<'_>, key: &Key, manifest: Manifest) -> Resu
         ("chunk keys", format!("{} to :{}", Key::from(names.at(0)), chunks.saturating_sub(1))),
     ];
     database.job.learn_health().await?;
-    let Some(examined) = database.examine(&key.0, manifest).await? else {
+    let Some(examined) = database.examine(&[(key.0.clone().into(), manifest)]).await?.pop().flatten() else {
         facts.push(("state", "it was replaced just now".to_owned()));
         return Ok(facts);
     };

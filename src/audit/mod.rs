@@ -13,6 +13,7 @@ mod job;
 mod ledger;
 mod measure;
 pub mod migrate;
+mod pages;
 pub mod report;
 pub mod restore;
 pub mod scan;

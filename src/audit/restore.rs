@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 use super::conversion::{executed, no_room};
 use super::database::{Database, checked, natural, parts};
+use super::ledger::Part;
 use super::{Error, Event, Job, Outcome, Result};
 use crate::format::{Manifest, Unreadable};
 use crate::resp::{Wire, frame};
@@ -26,9 +27,15 @@ pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Resul
         job.require_rights().await?;
     }
     _ = job.store.exchange_slicing_rules(false).await;
+    let covers_all = job.scope.pattern.as_ref().is_none_or(|pattern| pattern.0 == b"*");
     let mut visited = Vec::new();
     for database in job.databases().await? {
-        let (mut pages, mut is_plain) = (database.strings(), database.join_all(dry_run, &mut tell).await?);
+        let mut part = if covers_all { Part::Whole } else { Part::none() };
+        let mut tell_of_sliced = |event| {
+            part = Part::Whole;
+            tell(event);
+        };
+        let (mut pages, mut is_plain) = (database.strings(), database.join_all(dry_run, &mut tell_of_sliced).await?);
         while let Some(keys) = pages.next().await? {
             for (key, manifest) in database.manifests(keys).await? {
                 let outcome = match manifest {
@@ -36,18 +43,18 @@ pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Resul
                     Ok(manifest) if dry_run => Outcome::Converted(manifest.length as u64),
                     Ok(_) => database.convert(&key, async || join(&database, &key).await).await?,
                 };
+                manifest.iter().for_each(|it| part.add(it.tag, it.id));
                 is_plain &= !matches!(outcome, Outcome::Left(_)) || manifest == Err(Unreadable::Prefix);
                 tell(Event { db: database.number, key: key[..].into(), outcome });
             }
         }
-        visited.push((database, is_plain));
+        visited.push((database, is_plain, part));
     }
     // The slicing rules in database 0 serve all the others.
-    let keeps_rules = job.scope.db.is_some() || visited.iter().any(|(_, is_plain)| !is_plain);
+    let keeps_rules = job.scope.db.is_some() || visited.iter().any(|(_, is_plain, _)| !is_plain);
     let mut kept = Vec::new();
-    for (database, is_plain) in visited.iter().filter(|_| !dry_run) {
-        let covers_all = job.scope.pattern.as_ref().is_none_or(|pattern| pattern.0 == b"*");
-        let left = database.settle(if covers_all && *is_plain { LEASE_LAPSE } else { Duration::ZERO }).await?;
+    for (database, is_plain, part) in visited.iter().filter(|_| !dry_run) {
+        let left = database.settle(part, if covers_all && *is_plain { LEASE_LAPSE } else { Duration::ZERO }).await?;
         let is_empty = *is_plain && left.in_use + left.uploading + left.retired == 0;
         if covers_all && !(is_empty && remove_own_keys(database, keeps_rules).await?) {
             kept.push(database.number);

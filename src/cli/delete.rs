@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use morsel::audit::delete;
-use morsel::text;
+use morsel::text::{self, Key};
 
 use super::Common;
 use super::common::Sweep;
@@ -32,9 +32,12 @@ impl Delete {
     pub fn run(self, common: Common) -> anyhow::Result<ExitCode> {
         let terminal = Terminal::new(common.load_settings([self.sweep.pace()])?, self.sweep.scope())?;
         let mut count = 0;
-        let outcome = terminal.run(delete::run(&terminal.job, self.yes, |db, key| {
-            count += 1;
-            terminal.print(format_args!("{db}\t{key}"));
+        let outcome = terminal.run(delete::run(&terminal.job, self.yes, |db, keys| {
+            count += keys.len() as u64;
+            if !keys.is_empty() {
+                terminal
+                    .print(Vec::from_iter(keys.iter().map(|key| format!("{db}\t{}", Key::from(&key[..])))).join("\n"));
+            }
         }));
         let keys = text::count(count, "key");
         match outcome {

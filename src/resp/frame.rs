@@ -47,6 +47,12 @@ pub fn elements(frame: &[u8]) -> impl Iterator<Item = &[u8]> {
     sequence(aggregate.then(|| header(frame)).flatten().map_or(&[][..], |(_, rest)| rest))
 }
 
+/// The value under `name` in a map, or in an array of names and values.
+pub fn field<'a>(map: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
+    let mut elements = elements(map);
+    std::iter::from_fn(|| elements.next().zip(elements.next())).find(|(key, _)| bulk(key) == Some(name)).map(|it| it.1)
+}
+
 /// Whole frames that follow one another.
 pub fn sequence(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {

@@ -7,6 +7,7 @@ use foldhash::HashSet;
 
 use super::Finding;
 use crate::audit::database::{Database, natural, naturals};
+use crate::audit::ledger::Part;
 use crate::audit::{Job, Result};
 use crate::resp::frame;
 use crate::text::{self, Key};
@@ -58,7 +59,7 @@ pub(super) async fn check(job: &Job, repair: bool) -> Result<Vec<Finding>> {
         }
         if database.has_ledger().await? {
             if repair {
-                database.settle(Duration::ZERO).await?;
+                database.settle(&Part::Whole, Duration::ZERO).await?;
             }
             census.walk_ledger(&database).await?;
         }
@@ -84,17 +85,20 @@ impl Census {
             if walks.len() < 3 {
                 held.extend(self.examine_sliced(database, &std::mem::take(&mut keys)).await?);
             }
+            let mut values = Vec::new();
             for (key, manifest) in database.manifests(keys).await? {
-                let Ok(manifest) = manifest else {
-                    self.unreadable.add(database, &key);
-                    continue;
-                };
-                let Some(examined) = database.examine(&key, manifest).await? else { continue };
+                match manifest {
+                    Ok(manifest) => values.push((key, manifest)),
+                    Err(_) => self.unreadable.add(database, &key),
+                }
+            }
+            for ((key, manifest), examined) in values.iter().zip(database.examine(&values).await?) {
+                let Some(examined) = examined else { continue };
                 held.extend((!examined.is_recorded).then(|| manifest.id.to_string().into_bytes()));
                 match examined.missing {
                     0 => (self.whole, self.bytes) = (self.whole + 1, self.bytes + manifest.length as u64),
                     _ if examined.is_evictable => self.evicted += 1,
-                    _ => self.broken.add(database, &key),
+                    _ => self.broken.add(database, key),
                 }
             }
             let chunks: Vec<Bytes> = own.into_iter().filter(|key| id_in(key).is_some()).collect();
@@ -143,7 +147,7 @@ impl Census {
             self.overdue = [self.overdue[0] + overdue, self.overdue[1] + overdue_bytes];
             Ok(())
         };
-        database.walk_ledger("count_orphans", database.job.settings.storage.grace + SLACK, add).await
+        database.walk_ledger(&Part::Whole, "count_orphans", database.job.settings.storage.grace + SLACK, add).await
     }
 
     fn findings(&self) -> Vec<Finding> {

@@ -2,6 +2,7 @@
 
 mod access;
 mod data;
+mod functions;
 mod server;
 
 use super::{Error, Job, Result};
@@ -61,6 +62,7 @@ pub async fn run(job: &Job, depth: Depth, mut tell: impl FnMut(Finding)) -> Resu
     tell(version);
     tell(rights);
     tell(access::tenants(job).await);
+    tell(functions::libraries(job).await);
     tell(server::eviction(&info));
     tell(server::lazy_freeing(job).await);
     tell(server::replication(&info));

@@ -117,9 +117,11 @@ end
 -- The arguments are keys of chunks. Returns those that exist and have no record.
 ---@type fun(): string[]
 function unrecorded_chunks()
-  local found = {}
+  local found, recorded = {}, {}
   for _, key in ipairs(ARGV) do
-    if not load_record(key:sub(#base + 3, #base + 34)) and call('exists', key) == 1 then
+    local id = key:sub(#base + 3, #base + 34)
+    recorded[id] = recorded[id] or load_record(id) and 1 or 0
+    if recorded[id] == 0 and call('exists', key) == 1 then
       found[#found + 1] = key
     end
   end
@@ -133,21 +135,26 @@ function remove_unrecorded_chunks()
   return keys[1] and call('unlink', unpack(keys)) or 0
 end
 
--- Looks at some chunks of a value, from number `from` on. Returns nothing if the key holds another value now.
--- Otherwise: how many it looked at, how many of those are missing or short, whether Redis may have evicted them,
--- whether the value has a record, and its readers.
----@type fun(manifest: string, key: string, from: string): integer[]
-function examine_value(manifest, key, from)
+-- Looks at the chunks of a value from number `from` up to `to`. Returns nothing if the key holds another value now.
+-- Otherwise: how many are missing or short, whether Redis may have evicted them, whether the value has a record, and
+-- its readers.
+---@type fun(manifest: string, key: string, from: string, to: string): integer[]
+function examine_value(manifest, key, from, to)
   if peek(key) ~= manifest then
     return {}
   end
-  local value, lacking = parse(manifest, key), 0
-  local record, to = load_record(value.id), math.min(from + 500, value.chunks)
-  for index = tonumber(from), to - 1 do
-    local length = try('strlen', chunk_key(value.id, index))
-    lacking = lacking + ((failure(length) or length < chunk_length(value, index)) and 1 or 0)
+  local value, lacking, may_go = parse(manifest, key), 0, evictable(key)
+  if may_go then
+    -- STRLEN would make them look used.
+    lacking = to - from - on_chunks('exists', value.id, tonumber(from), tonumber(to))
+  else
+    for index = tonumber(from), to - 1 do
+      local length = try('strlen', chunk_key(value.id, index))
+      lacking = lacking + ((failure(length) or length < chunk_length(value, index)) and 1 or 0)
+    end
   end
-  return { to - from, lacking, evictable(key) and 1 or 0, record and 1 or 0, record and record.readers or 0 }
+  local record = load_record(value.id)
+  return { lacking, may_go and 1 or 0, record and 1 or 0, record and record.readers or 0 }
 end
 
 -- Takes or renews the lease on the scheduled scan, or on another `duty`. Returns 1 if this morsel has it.

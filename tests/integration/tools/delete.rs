@@ -33,6 +33,28 @@ fn a_chunked_value_takes_its_chunks_along_and_no_pattern_reaches_those_of_anothe
 }
 
 #[test]
+fn one_named_key_costs_no_walk_through_the_keys_or_the_ledger() {
+    let redis = Redis::start();
+    let mut client = redis.client();
+    client.pipeline(&(0..2000).map(|n| cmd!("SET", format!("v:{n}"), vec![b'x'; 100])).collect::<Vec<_>>());
+    run(&redis, "migrate --chunk-size 64").exits(0);
+    client.run("SET odd*[ 1; SET odd 1; CONFIG RESETSTAT");
+    run(&redis, "scan --match v:1").exits(0).says("1 chunked value");
+    run(&redis, "restore --match v:1").exits(0).says("Restored 1 value");
+    run(&redis, "migrate --match v:1 --chunk-size 64").exits(0).says("Split 1 string");
+    run(&redis, "delete --match v:1 --yes").exits(0).says("Removed 1 key");
+    run(&redis, "delete --match v:1 --yes").exits(0).says("No key matches");
+    run(&redis, r"delete --match odd\*\[ --yes").exits(0).says("0\todd*[\n");
+    assert_eq!(redis.calls("scan"), 0);
+    assert!(redis.calls("hgetall") < 2000, "a walk reads 4,096 shards");
+    assert_eq!(redis.chunks().len(), 1999 * 3);
+
+    client.ok("ACL SETUSER narrow on >secret ~* +info +scan +unlink");
+    let url = format!("redis://narrow:secret@127.0.0.1:{}", redis.port());
+    Ran::of(&mut tool(&url, "delete --match odd --yes")).exits(0).says("Removed 1 key");
+}
+
+#[test]
 fn a_pattern_may_hold_any_bytes() {
     let redis = Redis::start();
     AWKWARD_KEYS.iter().for_each(|key| redis.client().ok(cmd!("SET", key, 1)));

@@ -1,7 +1,7 @@
 //! `morsel doctor`.
 
 use super::{Ran, run, tool};
-use crate::support::{Redis, Reply, big, cmd, eventually};
+use crate::support::{Morsel, Redis, Reply, big, cmd, eventually};
 
 /// The slow log is off, since a busy test machine makes any command slow.
 const FIT: &str = "--lazyfree-lazy-expire yes --lazyfree-lazy-server-del yes --lazyfree-lazy-eviction yes \
@@ -42,6 +42,35 @@ fn tenants_that_share_the_prefix_are_named() {
     run(&redis, "doctor --quick").exits(0);
     redis.client().ok("ACL SETUSER blog ~morsel:*");
     run(&redis, "doctor --quick").exits(3).says("blog, shop have different keys");
+}
+
+#[test]
+fn a_library_that_was_loaded_round_morsel_is_named() {
+    let redis = Redis::with(FIT);
+    if !redis.has_command("function") {
+        run(&redis, "doctor --quick").exits(0).says("ok    functions");
+        return;
+    }
+    let library = "#!lua name=shop\nredis.register_function('one', function() return 1 end)";
+    redis.client().call(cmd!("FUNCTION LOAD", library.as_bytes()));
+    run(&redis, "doctor --quick").exits(3).says("round it: shop");
+    Morsel::start(&redis).client().call(cmd!("FUNCTION LOAD REPLACE", library.as_bytes()));
+    run(&redis, "doctor --quick").exits(0);
+}
+
+#[test]
+fn looking_at_a_cache_does_not_make_its_values_look_used() {
+    let redis = Redis::with(&format!("{FIT} --maxmemory 100mb --maxmemory-policy allkeys-lfu --lfu-log-factor 0"));
+    let mut client = redis.client();
+    client.run("SET chunked $big");
+    run(&redis, "migrate").exits(0);
+    client.ok(cmd!("SET plain", vec![b'x'; 1000]));
+    let uses = redis.chunks().into_iter().chain([b"plain".to_vec()]).map(|key| cmd!("OBJECT FREQ", key));
+    let uses: Vec<_> = uses.collect();
+    let before = client.pipeline(&uses);
+    run(&redis, "doctor").exits(0).says("1 chunked value");
+    // Redis lowers the counts each minute.
+    assert!(client.pipeline(&uses).iter().zip(before).all(|(after, before)| after.int() <= before.int()));
 }
 
 #[test]
