@@ -84,7 +84,8 @@ impl<'a> Database<'a> {
         };
         let mut replies = self.each(calls, by_sha).await;
         for (reply, (tag, args)) in replies.iter_mut().zip(calls) {
-            if reply.starts_with(b"-NOSCRIPT") {
+            // A user for `scan` may have EVAL alone.
+            if reply.starts_with(b"-NOSCRIPT") || reply.starts_with(b"-NOPERM") {
                 let with_body = |wire: &mut Wire| self.write_script(wire, *tag, function, args.as_ref());
                 *reply = self.link().request(1, with_body).next().await;
             }

@@ -151,7 +151,7 @@ function extent_made(a, name, handler, usual)
   else
     rehearsal[2] = spare
   end
-  local reply = (restores and run or handler)(rehearsal, usual)
+  local reply = restores and run(rehearsal) or handler(rehearsal, usual)
   if failure(reply) then
     error(reply.err, 0)
   elseif restores then
@@ -171,13 +171,14 @@ function target_of(a, name, target)
   local function look()
     return { not replaces and call('exists', target) == 1, extent_of(target) }
   end
-  return unpack(database == db and look() or is_database(database) and in_database(database, look) or { true, 0, 0 })
+  local found = database == db and look() or is_database(database) and in_database(database, look) or { true, 0, 0 }
+  return found[1], found[2], found[3]
 end
 
 -- The error for a command that would make a key past its limits, and larger than it is now.
 ---@type fun(a: Args, target: string, handler: function, usual: function?): table?
 function makes_too_much(a, target, handler, usual)
-  local name, most, longest = a[1]:lower(), select(3, rule_for(target))
+  local name, _, _, most, longest = a[1]:lower(), rule_for(target)
   local elements, length = extent_made(a, name, handler, usual)
   -- The handler will want the scratch keys of the rehearsal for itself.
   while scratch[1] do
