@@ -18,6 +18,7 @@ pub mod report;
 pub mod restore;
 pub mod scan;
 mod slices;
+pub mod strays;
 
 pub use conversion::{Event, Outcome};
 pub use job::{Job, Progress, Scope};

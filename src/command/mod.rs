@@ -109,6 +109,7 @@ impl Treatment {
             Native | Acl | Cluster | Quit => ("Native", "Forwarded untouched."),
             Del => ("Deletes", "Sent as UNLINK, if the user may run both."),
             Get | GetEx | Put => ("Carries a value", "Native while the value is small; otherwise split or joined."),
+            Aware("on_expire") => ("Sets a TTL", "Native; but one small script under the policy `volatile-ttl`."),
             Aware(_) => ("Knows manifests", "One small script; a range reads only its chunks."),
             Whole(_) => ("Needs all the bytes", "One script, on the chunks or a passing plain copy."),
             Moves(_) => ("Moves stored bytes", "A restored big string is split; MIGRATE refuses a chunked key."),

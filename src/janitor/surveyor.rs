@@ -35,7 +35,7 @@ pub(super) struct Sighting {
 impl Surveyor {
     pub async fn is_on_duty(store: &Store, name: &str) -> bool {
         let (lanes, args) = (store.own(0), [name.as_bytes(), TERM_MILLIS, b"survey"]);
-        let claim = timeout(PATIENCE, store.run(&lanes, Entry::Function("claim_scan"), &args)).await;
+        let claim = timeout(PATIENCE, store.run(&lanes, Entry::Function("claim_duty"), &args)).await;
         // While the claim's own shard is away, the others still need a janitor.
         claim.ok().and_then(|reply| frame::integer(&reply)) != Some(0)
     }

@@ -13,6 +13,8 @@ use crate::format::{self, MANIFEST_LEN, Namespace};
 pub struct Policy<'a, F> {
     pub namespace: &'a Namespace,
     pub allow_keys: bool,
+    /// Chunks expire soon after their owner, so they must get a longer TTL together with it.
+    pub chunks_expire: bool,
     /// No value up to this length is split, so most never need `chunk_size_for`.
     pub smallest_chunk_size: usize,
     pub chunk_size_for: F,
@@ -73,7 +75,9 @@ pub fn plan(command: &Command, args: &impl Args, policy: &Policy<'_, impl Fn(&[u
         Put => put(command, args, policy),
         Del => Plan::Unlink,
         GetEx if args.find(2, "persist").is_some() => Plan::Emulate("on_persist"),
+        GetEx if policy.chunks_expire && args.count() > 2 => Plan::Emulate("on_expire"),
         GetEx => Plan::Join,
+        Aware("on_expire") if !policy.chunks_expire => Plan::Forward,
         List if command.name == "keys" && !policy.allow_keys => Plan::Refuse(Refusal::Keys),
         List | Info => Plan::Hide,
         // No chunked value is an integer.

@@ -1,5 +1,6 @@
 //! Which requests may meet a sliced key.
 
+use super::Plan;
 use crate::command::{Args, Command, Sliced};
 use crate::glob;
 
@@ -30,11 +31,11 @@ fn matches(pattern: &str, key: &[u8]) -> bool {
 
 /// The script that a request needs because of these rules, if it needs one.
 #[inline]
-pub fn sliced(covers: &[Cover], command: &Command, args: &impl Args) -> Option<Sliced> {
-    if covers.is_empty() { None } else { under_rules(covers, command, args) }
+pub fn sliced(covers: &[Cover], command: &Command, args: &impl Args, usual: Plan) -> Option<Sliced> {
+    if covers.is_empty() { None } else { under_rules(covers, command, args, usual) }
 }
 
-fn under_rules(covers: &[Cover], command: &Command, args: &impl Args) -> Option<Sliced> {
+fn under_rules(covers: &[Cover], command: &Command, args: &impl Args, usual: Plan) -> Option<Sliced> {
     let names_covered = || command.keys.positions(args).any(|at| covers.iter().any(|it| it.includes(args.at(at))));
     let is_affected = match command.name {
         "scan" => (3..args.count()).any(|at| args.is(at - 1, "type") && (args.is(at, "hash") || args.is(at, "set"))),
@@ -43,6 +44,7 @@ fn under_rules(covers: &[Cover], command: &Command, args: &impl Args) -> Option<
         }
         // A payload that starts with zero is a string's.
         "restore" | "restore-asking" => !args.at(3).starts_with(&[0]) && names_covered(),
+        "expire" | "expireat" | "pexpire" | "pexpireat" => usual != Plan::Forward && names_covered(),
         "memory" => args.is(1, "usage") && names_covered(),
         "object" => args.is(1, "encoding") && args.count() == 3 && names_covered(),
         _ => names_covered(),

@@ -18,7 +18,7 @@ use crate::resp::Wire;
 const STREAM_AHEAD: usize = 256 * 1024;
 /// Past this, a reply that nobody else waits behind stays in Redis until the client has caught up.
 const SATURATED: usize = 4 << 20;
-/// A client that holds less is never closed for the sake of `limits.total_buffer`.
+/// Past `limits.total_buffer`, a client that holds less makes room by closing the largest, not itself.
 const MODEST: usize = 1 << 20;
 /// For TLS's last message.
 const GOODBYE: Duration = Duration::from_secs(1);
@@ -125,19 +125,20 @@ fn gives_up(session: &Session) -> bool {
 fn holds_too_much(session: &Session, seat: &mut Seat<'_>) -> bool {
     let requests = session.input.borrow().claimed();
     let replies = session.output.borrow().backlog() + session.inbox.bytes() + session.gathered.get();
-    if !seat.holds(requests + replies) || requests + replies < 4096 {
+    if (!seat.holds(requests + replies) || requests + replies < 4096) && !seat.is_dismissed() {
         return false;
     }
-    let limits = &session.proxy.store.current().limits;
+    let (limits, clients) = (&session.proxy.store.current().limits, &session.proxy.clients);
     let limit = if requests > limits.max_request_size {
         "limits.max_request_size"
     } else if replies > limits.client_buffer {
         "limits.client_buffer"
-    } else if requests + replies > MODEST && session.proxy.clients.buffered() > limits.total_buffer {
+    } else if seat.is_dismissed() || requests + replies > MODEST && clients.buffered() > limits.total_buffer {
         "limits.total_buffer"
     } else if requests + replies > MODEST && !session.admitted.get() {
         "the limit before AUTH"
     } else {
+        clients.shrink_to(limits.total_buffer);
         return false;
     };
     tracing::warn!(limit, requests, replies, "closing a client that holds too many bytes");

@@ -44,7 +44,7 @@ impl Proxy {
 
 #[derive(Default)]
 pub struct Clients {
-    tasks: RefCell<HashMap<u64, Waker>>,
+    tasks: RefCell<HashMap<u64, Rc<Task>>>,
     arrivals: Cell<u64>,
     /// Bytes of requests and replies in memory.
     buffered: Cell<usize>,
@@ -52,11 +52,17 @@ pub struct Clients {
     departure: Notify,
 }
 
+struct Task {
+    waker: Waker,
+    buffered: Cell<usize>,
+    is_dismissed: Cell<bool>,
+}
+
 /// A client's place among them, given up when dropped.
 pub(super) struct Seat<'a> {
     clients: &'a Clients,
     number: u64,
-    buffered: usize,
+    task: Rc<Task>,
 }
 
 impl Clients {
@@ -72,16 +78,29 @@ impl Clients {
         self.draining.get()
     }
 
-    pub(super) fn seat(&self, task: Waker) -> Seat<'_> {
+    pub(super) fn seat(&self, waker: Waker) -> Seat<'_> {
         let number = self.arrivals.replace(self.arrivals.get() + 1);
-        self.tasks.borrow_mut().insert(number, task);
-        Seat { clients: self, number, buffered: 0 }
+        let task = Rc::new(Task { waker, buffered: Cell::new(0), is_dismissed: Cell::new(false) });
+        self.tasks.borrow_mut().insert(number, task.clone());
+        Seat { clients: self, number, task }
+    }
+
+    /// Has those closed that hold the most, until the others hold no more than `limit`.
+    pub(super) fn shrink_to(&self, limit: usize) {
+        let tasks = self.tasks.borrow();
+        while self.buffered() > limit
+            && let Some(largest) = tasks.values().max_by_key(|task| task.buffered.get())
+        {
+            self.buffered.update(|total| total - largest.buffered.take());
+            largest.is_dismissed.set(true);
+            largest.waker.wake_by_ref();
+        }
     }
 
     /// Has each client closed as soon as it has nothing in flight.
     pub(super) async fn drain(&self) {
         self.draining.set(true);
-        self.tasks.borrow().values().for_each(Waker::wake_by_ref);
+        self.tasks.borrow().values().for_each(|task| task.waker.wake_by_ref());
         while self.count() > 0 {
             self.departure.notified().await;
         }
@@ -92,8 +111,14 @@ impl Seat<'_> {
     /// Records what this client holds in memory. Returns whether that has grown.
     #[inline]
     pub fn holds(&mut self, bytes: usize) -> bool {
-        self.clients.buffered.set(self.clients.buffered.get() - self.buffered + bytes);
-        std::mem::replace(&mut self.buffered, bytes) < bytes
+        let former = self.task.buffered.replace(bytes);
+        self.clients.buffered.update(|total| total - former + bytes);
+        former < bytes
+    }
+
+    #[inline]
+    pub fn is_dismissed(&self) -> bool {
+        self.task.is_dismissed.get()
     }
 }
 

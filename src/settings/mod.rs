@@ -70,11 +70,13 @@ impl Settings {
                 [$((concat!(stringify!($section), ".", stringify!($name)), self.$section.$name != running.$section.$name)),+]
             };
         }
-        let places = changes!(server.listen, admin.listen, upstream.url, storage.prefix);
+        let places = changes!(server.listen, admin.listen, storage.prefix);
         let others = changes!(server.shutdown_timeout, upstream.connect_timeout, storage.grace, log.level, log.format);
         // Certificates can be renewed, but TLS cannot be turned on or off.
         let tls = ("server.tls_cert", self.server.tls_cert.is_some() != running.server.tls_cert.is_some());
-        match places.into_iter().chain(others).chain([tls]).find(|(_, has_changed)| *has_changed) {
+        // A URL shows without its credentials, which may change.
+        let url = ("upstream.url", self.upstream.to_string() != running.upstream.to_string());
+        match places.into_iter().chain(others).chain([url, tls]).find(|(_, has_changed)| *has_changed) {
             Some((setting, _)) => Err(Error::invalid(setting, "this change needs a restart")),
             None => Ok(()),
         }

@@ -58,14 +58,6 @@ impl Default for Url {
     }
 }
 
-impl PartialEq for Url {
-    fn eq(&self, other: &Self) -> bool {
-        let [ours, theirs] = [self, other].map(|url| url.password.as_ref().map(secrecy::ExposeSecret::expose_secret));
-        (&self.address, self.tls, &self.user, ours) == (&other.address, other.tls, &other.user, theirs)
-            && self.to_string() == other.to_string()
-    }
-}
-
 impl FromStr for Url {
     type Err = InvalidUrl;
 

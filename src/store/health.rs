@@ -55,7 +55,7 @@ impl Store {
             return Box::pin(self.check_health()).await;
         }
         let eviction = match field::<String>(&info, "maxmemory_policy").as_str() {
-            "volatile-ttl" => Eviction::ByTtl,
+            "volatile-ttl" if field::<usize>(&info, "maxmemory") > 0 => Eviction::ByTtl,
             policy if policy.starts_with("volatile") => Eviction::Volatile,
             policy if policy.starts_with("allkeys") => Eviction::AnyKey,
             _ => Eviction::Never,
@@ -92,6 +92,14 @@ impl Store {
             b"keys" => format!("~{}*", self.settings.storage.prefix),
             command => format!("+{}", String::from_utf8_lossy(command)),
         }
+    }
+
+    /// Has the rights checked again at once.
+    pub(super) fn doubt_fitness(&self) {
+        if self.health.get().fitness == Fitness::Fit {
+            self.health.update(|health| Health { fitness: Fitness::Unknown, ..health });
+        }
+        self.chores.wake_sweeper.notify_one();
     }
 
     fn judge(&self, problem: Option<String>) {

@@ -61,7 +61,6 @@ pub struct Store {
     current: RefCell<(Rc<Settings>, Context)>,
     counted: tokio::sync::Mutex<Option<places::Counted>>,
     scripts: Scripts,
-    own_login: Option<Login>,
     own_lanes: RefCell<HashMap<u32, Rc<Lanes>>>,
     leases: RefCell<HashMap<(u32, Id), Weak<Keeper>>>,
 }
@@ -69,13 +68,11 @@ pub struct Store {
 impl Store {
     pub fn new(settings: Settings, pool: Pool) -> Rc<Self> {
         let namespace = Namespace::new(&settings.storage.prefix);
-        let own_login = settings.upstream.credentials().map(Login::from);
         Rc::new(Self {
             current: RefCell::new((Rc::new(settings.clone()), Context::new(&settings, &namespace))),
             settings,
             namespace,
             pool,
-            own_login,
             hints: Hints::default(),
             epochs: Epochs::default(),
             chores: Chores::default(),
@@ -94,10 +91,19 @@ impl Store {
         self.current.borrow().0.clone()
     }
 
-    /// Takes new rules, limits and the like. Where Redis is and what the prefix is stay as they were.
+    /// Takes new rules, limits, credentials and the like. Where Redis is and what the prefix is stay as they were.
     pub fn reload(&self, settings: Settings) {
-        let context = Context::new(&settings, &self.namespace);
+        let (context, former_login) = (Context::new(&settings, &self.namespace), self.own_login());
+        self.pool.renew_logins(&settings.upstream);
         self.current.replace((Rc::new(settings), context));
+        if self.own_login() != former_login {
+            self.own_lanes.take();
+            self.doubt_fitness();
+        }
+    }
+
+    fn own_login(&self) -> Option<Login> {
+        self.current().upstream.credentials().map(Login::from)
     }
 
     /// No value of at most this length is split, unless it looks like a manifest.
@@ -118,7 +124,7 @@ impl Store {
 
     /// Links with morsel's own credentials, for its own work only.
     pub fn own(&self, db: u32) -> Rc<Lanes> {
-        let identity = || Identity { login: self.own_login.clone(), db, ..Identity::default() };
+        let identity = || Identity { login: self.own_login(), db, ..Identity::default() };
         self.own_lanes.borrow_mut().entry(db).or_insert_with(|| self.pool.lanes(&identity())).clone()
     }
 

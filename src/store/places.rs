@@ -41,7 +41,7 @@ impl Store {
 
     /// From now on, the upstream is taken for a node of a cluster.
     pub fn enter_cluster(&self) {
-        self.pool.enter_cluster(self.own_login.clone());
+        self.pool.enter_cluster(self.own_login());
     }
 
     #[inline]

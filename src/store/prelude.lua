@@ -27,8 +27,10 @@ local function morsel_shim(redis, context)
     local at = (' set setex psetex setnx mset msetnx msetex getset get getdel mget '
       .. 'getex delex delifeq persist strlen getrange substr getbit bitcount bitpos memory object dump digest lcs stralgo '
       .. 'bitop sort sort_ro append setbit setrange incrbyfloat increx bitfield bitfield_ro rename renamenx copy move '
-      .. 'restore restore-asking migrate select dbsize keys scan randomkey info flushdb flushall swapdb '):find(' ' .. name:lower() .. ' ', 1, true)
-    if not at then
+      .. 'restore restore-asking migrate select dbsize keys scan randomkey info flushdb flushall swapdb '
+      .. 'expire expireat pexpire pexpireat '):find(' ' .. name:lower() .. ' ', 1, true)
+    -- The EXPIRE family needs it only where `eviction` is BY_TTL.
+    if not at or at > 61 and name:find('^[Pp]?[Ee][Xx]') and select(9, struct.unpack('>I4Bc0Bc0c8BBI4dB', context)) ~= 3 then
       return redis.pcall(...)
     elseif at > 61 then
       return slow(nil, ...)

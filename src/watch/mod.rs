@@ -3,10 +3,12 @@
 //! The proxy tells a [`Watch`] of each request and reply. For most that is one count and one comparison: only large
 //! ones and a random sample are looked into. Redis is asked about a key only when the traffic has made it suspect.
 
+mod duty;
 mod growth;
 mod hot;
 mod sampling;
 mod schedule;
+mod strays;
 mod suspects;
 
 use std::cell::RefCell;
@@ -60,7 +62,12 @@ impl Watch {
 
     /// Never returns.
     pub async fn run(&self) {
-        tokio::join!(self.keep_time(), self.look_at_suspects(), self.schedule.run(&self.store));
+        tokio::join!(
+            self.keep_time(),
+            self.look_at_suspects(),
+            self.schedule.run(&self.store),
+            strays::run(&self.store)
+        );
     }
 
     pub fn count_loss(&self, loss: Loss) {

@@ -185,6 +185,7 @@ fn documented_rules(user: &str) -> Vec<&'static str> {
 fn morsel_as(redis: &Redis, rules: &[&str]) -> Morsel {
     redis.client().ok(cmd!("ACL SETUSER morsel reset", rules.join(" ")));
     Morsel::to(&format!("redis://morsel:PASSWORD@127.0.0.1:{}", redis.port()))
+        .set("storage.prefix", "app:morsel:")
         .short_grace()
         .tolerate("chunking")
         .start()
@@ -209,8 +210,8 @@ fn the_documented_least_acls_are_enough() {
         writer.ok(cmd!("SET app:k", value, "PX 2000"));
         assert_eq!(writer.call("GET app:k"), Reply::bulk(&value));
     }
-    assert!(!redis.chunks().is_empty());
-    redis.wait_until_reclaimed();
+    assert!(!redis.keys("app:morsel:{*}c:*").is_empty());
+    eventually("nothing is left", || redis.keys("*").is_empty());
     // Only Redis 6.2 can refuse RESET, and morsel then does without it.
     let refusals = redis.client().call("ACL LOG");
     assert!(refusals.items().iter().all(|entry| entry.field("object").text() == "reset"), "{refusals:?}");

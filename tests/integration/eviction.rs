@@ -39,6 +39,31 @@ fn under_volatile_ttl_chunks_keep_in_step_with_their_owner() {
 }
 
 #[test]
+fn under_volatile_ttl_a_longer_ttl_reaches_the_chunks_without_a_janitor() {
+    let rule = "[[rule]]\nmatch = \"h\"\nslice = true\nslice_above = 2";
+    let stack = Stack::with("--maxmemory 40mb --maxmemory-policy volatile-ttl", |it| it.config(rule));
+    let mut client = stack.client();
+    client.run("SET k $big EX 100; HSET h a 1 b 2 c $big; EXPIRE h 100");
+    eventually("all chunks have a TTL", || chunk_ttls(&stack.redis).iter().all(|ttl| (0..200).contains(ttl)));
+    let ways = [
+        "EXPIRE k #; EXPIRE h #",
+        "GETEX k EX #; PEXPIRE h #000",
+        "MULTI; PEXPIRE k #000; EXPIRE h #; EXEC",
+        "EVAL `redis.call('Expire', 'k', #) redis.call('pexpire', 'h', #000)` 0",
+        "EVAL `redis.call('GETEX', 'k', 'EX', #) redis.call(ARGV[1], 'h', #)` 0 expire",
+    ];
+    for (way, ttl) in ways.into_iter().zip((1000..).step_by(1000)) {
+        // A morsel that has never seen the keys tells no janitor of them.
+        let stranger = Morsel::start(&stack.redis);
+        stranger.client().run(&way.replace('#', &ttl.to_string()));
+        drop(stranger);
+        assert!(chunk_ttls(&stack.redis).iter().all(|&left| left >= ttl), "after {way}");
+    }
+    let replies = client.pipeline(&commands("GETEX k EX 50; EXPIRE k 0; EXPIRE k 5; EXPIRE h 0"));
+    assert_eq!(replies, [Reply::bulk(big()), Reply::Int(1), Reply::Int(0), Reply::Int(1)]);
+}
+
+#[test]
 fn a_value_with_an_evicted_chunk_is_gone_for_good() {
     let stack = cache("allkeys-lru");
     let mut client = stack.client();
@@ -140,4 +165,20 @@ fn memory_comes_back_after_any_other_part_of_the_ledger_is_evicted() {
         stack.client().run("DEL k");
         stack.redis.wait_until_reclaimed();
     }
+}
+
+#[test]
+fn a_value_whose_record_was_evicted_is_freed_once_no_key_holds_it() {
+    let redis = Redis::with("--maxmemory-policy volatile-random");
+    Morsel::start(&redis).client().run("MSET deleted $big kept $other");
+    redis.client().run("SET decoy x EX 100; CONFIG SET maxmemory 1");
+    eventually("Redis has evicted a key", || redis.stat("evicted_keys") > 0);
+    redis.client().run("CONFIG SET maxmemory 40mb; CONFIG SET maxmemory-policy allkeys-lru; DEL deleted");
+    lose(&redis, "[ld]:*");
+
+    let (chunks, morsel) = (redis.chunks().len(), Morsel::before(&redis).short_grace().start());
+    eventually("the deleted value is freed", || redis.chunks().len() < chunks);
+    assert_eq!(morsel.client().call("GET kept"), Reply::bulk(other()));
+    morsel.client().run("DEL kept");
+    eventually("the other one follows", || redis.chunks().is_empty());
 }

@@ -88,6 +88,16 @@ fn a_missing_ledger_entry_never_means_free() {
 }
 
 #[test]
+fn a_script_that_stands_in_for_a_command_retires_what_it_replaces() {
+    let stack = Stack::with("", |morsel| morsel.set("storage.grace", "10m"));
+    stack.client().run("RPUSH list 1; SET w1 x");
+    for (before, write) in ["SORT list GET w* STORE k", "BITOP NOT k w1", "COPY w1 k REPLACE"].into_iter().enumerate() {
+        stack.client().run(&format!("SET k $big; {write}"));
+        assert_eq!(stack.direct().call("ZCARD morsel:{0000}retired").int(), before as i64 + 1, "{write}");
+    }
+}
+
+#[test]
 fn retired_chunks_stay_for_the_grace() {
     let stack = Stack::with("", |morsel| morsel.set("storage.grace", "10m"));
     stack.client().run("SET k $big");

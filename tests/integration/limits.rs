@@ -182,6 +182,24 @@ fn clients_together_are_held_to_the_total() {
 }
 
 #[test]
+fn many_modest_clients_are_held_to_the_total_too() {
+    rlimit::increase_nofile_limit(u64::MAX).expect("more open files");
+    let stack = capped();
+    let mut bystander = stack.client();
+    let unfinished = &cmd!("RPUSH list", vec![0; 900 * KIB]).encode()[..800 * KIB];
+    let send = |_| {
+        let mut client = stack.client();
+        client.run("PING");
+        let _ = client.try_write(unfinished);
+        client
+    };
+    let clients: Vec<_> = (0..2 * CAP / unfinished.len()).map(send).collect();
+    (0..20).for_each(|_| assert_serves(&mut bystander));
+    drop(clients);
+    assert_recovers(&stack);
+}
+
+#[test]
 fn a_stalled_upload_is_dropped_with_its_chunks() {
     let stack = capped_with("", |morsel| morsel.set("limits.upload_stall", "500ms"));
     let (mut stalled, mut idle) = (stack.client(), stack.client());

@@ -168,6 +168,27 @@ fn sighup_reloads_rules_and_limits_and_a_bad_file_changes_nothing() {
 }
 
 #[test]
+fn sighup_brings_in_a_new_password_for_redis() {
+    let (redis, secret) = (Redis::start(), tempfile::NamedTempFile::new().unwrap());
+    redis.client().ok("ACL SETUSER morsel on >old ~* +@all");
+    std::fs::write(&secret, "old").unwrap();
+    let config = format!("[upstream]\npassword_file = {:?}", secret.path());
+    let url = format!("redis://morsel@127.0.0.1:{}", redis.port());
+    let mut morsel = Morsel::to(&url).config(&config).short_grace().tolerate("waiting for Redis").start();
+    let mut client = morsel.client();
+    client.run("SET old $big");
+
+    redis.client().ok("ACL SETUSER morsel >new");
+    std::fs::write(&secret, "new").unwrap();
+    morsel.reload(&config);
+    redis.client().run("ACL SETUSER morsel <old; CLIENT KILL USER morsel");
+    client.run("SET new $big");
+    assert!(redis.is_chunked("new"));
+    client.run("DEL old new");
+    redis.wait_until_reclaimed();
+}
+
+#[test]
 fn a_client_that_connected_while_redis_was_away_may_begin_with_a_large_request() {
     let mut stack = Stack::with("", |morsel| morsel.tolerate("waiting"));
     stack.redis.process.kill();

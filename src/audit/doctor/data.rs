@@ -3,21 +3,17 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use foldhash::HashSet;
 
 use super::Finding;
-use crate::audit::database::{Database, natural, naturals};
+use crate::audit::database::{Database, naturals};
 use crate::audit::ledger::Part;
+use crate::audit::strays::{self, Strays};
 use crate::audit::{Job, Result};
-use crate::resp::frame;
 use crate::text::{self, Key};
 
 /// A janitor that is this late is taken for absent.
 const SLACK: Duration = Duration::from_secs(60);
 const EXAMPLES: usize = 5;
-const CHUNKS_A_SCRIPT: usize = 200;
-/// Bounds the memory. A second run finds the rest.
-const MOST_STRAYS: usize = 200_000;
 
 #[derive(Default)]
 struct Census {
@@ -32,9 +28,7 @@ struct Census {
     orphans: [u64; 2],
     /// Those of them that a janitor should have freed by now.
     overdue: [u64; 2],
-    /// Chunks that neither a key nor the ledger knows.
-    strays: u64,
-    freed: u64,
+    strays: Strays,
 }
 
 /// A count of keys, and the first few.
@@ -47,16 +41,10 @@ struct Named {
 pub(super) async fn check(job: &Job, repair: bool) -> Result<Vec<Finding>> {
     job.learn_health().await?;
     _ = job.store.exchange_slicing_rules(false).await;
-    let mut census = Census::default();
+    let mut census = Census { strays: strays::run(job, repair).await?, ..Census::default() };
     for database in job.databases().await? {
-        let unreadable_before = census.unreadable.count;
-        let strays = census.walk_keys(&database).await?;
-        // A manifest that this morsel cannot read may be what holds them.
-        if repair && census.unreadable.count == unreadable_before {
-            census.free_strays(&database, &strays).await?;
-        } else {
-            census.strays += strays.len() as u64;
-        }
+        census.examine_strings(&database).await?;
+        census.examine_sliced(&database).await?;
         if database.has_ledger().await? {
             if repair {
                 database.settle(&Part::Whole, Duration::ZERO).await?;
@@ -68,23 +56,9 @@ pub(super) async fn check(job: &Job, repair: bool) -> Result<Vec<Finding>> {
 }
 
 impl Census {
-    /// Examines every chunked value, and returns the stray chunks.
-    async fn walk_keys(&mut self, database: &Database<'_>) -> Result<Vec<Bytes>> {
-        let id_in = |key: &[u8]| {
-            let name = database.job.store.namespace.split(key)?.1.strip_prefix(b"c:")?;
-            name.split(|&byte| byte == b':').next().map(Vec::from)
-        };
-        let (mut unrecorded, mut held) = (Vec::new(), HashSet::default());
-        let [hashes, sets] = database.hashes_and_sets();
-        let mut walks = vec![hashes, sets, database.strings()];
-        while let Some(pages) = walks.last_mut() {
-            let Some((mut keys, own)) = pages.next_with_own().await? else {
-                walks.pop();
-                continue;
-            };
-            if walks.len() < 3 {
-                held.extend(self.examine_sliced(database, &std::mem::take(&mut keys)).await?);
-            }
+    async fn examine_strings(&mut self, database: &Database<'_>) -> Result<()> {
+        let mut pages = database.strings();
+        while let Some(keys) = pages.next().await? {
             let mut values = Vec::new();
             for (key, manifest) in database.manifests(keys).await? {
                 match manifest {
@@ -94,48 +68,28 @@ impl Census {
             }
             for ((key, manifest), examined) in values.iter().zip(database.examine(&values).await?) {
                 let Some(examined) = examined else { continue };
-                held.extend((!examined.is_recorded).then(|| manifest.id.to_string().into_bytes()));
                 match examined.missing {
                     0 => (self.whole, self.bytes) = (self.whole + 1, self.bytes + manifest.length as u64),
                     _ if examined.is_evictable => self.evicted += 1,
                     _ => self.broken.add(database, key),
                 }
             }
-            let chunks: Vec<Bytes> = own.into_iter().filter(|key| id_in(key).is_some()).collect();
-            for batch in chunks.chunks(CHUNKS_A_SCRIPT) {
-                let replies = database.script_on_own("unrecorded_chunks", batch).await?;
-                let found = replies
-                    .iter()
-                    .flat_map(|reply| frame::elements(reply))
-                    .filter_map(frame::bulk)
-                    .map(Bytes::copy_from_slice);
-                unrecorded.extend(found.take(MOST_STRAYS - unrecorded.len()));
-            }
         }
-        unrecorded.retain(|key| !id_in(key).is_some_and(|id| held.contains(&id)));
-        Ok(unrecorded)
+        Ok(())
     }
 
-    /// Returns the ids that these keys hold and the ledger lacks.
-    async fn examine_sliced(&mut self, database: &Database<'_>, keys: &[Bytes]) -> Result<Vec<Vec<u8>>> {
-        let mut unrecorded = Vec::new();
-        for collection in database.collections(keys).await? {
-            let parts = database.examine_parts(&collection).await?;
-            match parts.missing {
-                0 => self.sliced = [self.sliced[0] + 1, self.sliced[1] + collection.sizes.map_or(0, |it| it.members)],
-                _ if parts.is_evictable => self.evicted += 1,
-                _ => self.broken.add(database, &collection.key),
+    async fn examine_sliced(&mut self, database: &Database<'_>) -> Result<()> {
+        for mut pages in database.hashes_and_sets() {
+            while let Some(keys) = pages.next().await? {
+                for collection in database.collections(&keys).await? {
+                    let (parts, [keys, members]) = (database.examine_parts(&collection).await?, self.sliced);
+                    match parts.missing {
+                        0 => self.sliced = [keys + 1, members + collection.sizes.map_or(0, |it| it.members)],
+                        _ if parts.is_evictable => self.evicted += 1,
+                        _ => self.broken.add(database, &collection.key),
+                    }
+                }
             }
-            unrecorded.extend(parts.unrecorded);
-        }
-        Ok(unrecorded)
-    }
-
-    async fn free_strays(&mut self, database: &Database<'_>, strays: &[Bytes]) -> Result<()> {
-        for batch in strays.chunks(CHUNKS_A_SCRIPT) {
-            database.job.rest().await?;
-            let replies = database.script_on_own("remove_unrecorded_chunks", batch).await?;
-            self.freed += replies.iter().filter_map(|reply| natural(reply)).sum::<u64>();
         }
         Ok(())
     }
@@ -190,12 +144,12 @@ impl Census {
             (_, 1..) => Finding::fine("orphans", format!("{}, which a janitor will free", unheld(self.orphans))),
             _ => Finding::fine("orphans", "none in the ledger"),
         });
-        if self.strays > 0 {
-            let text = format!("{} that neither a key nor the ledger knows", text::count(self.strays, "chunk"));
+        if self.strays.left > 0 {
+            let text = format!("{} that neither a key nor the ledger knows", text::count(self.strays.left, "chunk"));
             findings.push(Finding::warning("orphans", text, "morsel doctor --repair"));
         }
-        if self.freed > 0 {
-            findings.push(Finding::fine("orphans", format!("freed {}", text::count(self.freed, "stray chunk"))));
+        if self.strays.freed > 0 {
+            findings.push(Finding::fine("orphans", format!("freed {}", text::count(self.strays.freed, "stray chunk"))));
         }
         findings
     }

@@ -84,7 +84,7 @@ impl Requests<'_> {
                     format!("NOPERM morsel: to write under this key's limits, this user needs the ACL rule {rule}");
                 return self.refuse(frame::error(error)).await;
             }
-            return self.pass_if_plain(request, &rule).await;
+            return self.pass_if_plain(request, handler, &rule).await;
         }
         match handler {
             "on_move" => self.finish_reads().await,

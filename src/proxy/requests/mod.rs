@@ -35,7 +35,7 @@ use super::session::{Closed, Session};
 use crate::command::{Args, Command};
 use crate::plan::Policy;
 use crate::resp::{ProtocolError, RequestLimits, RequestScanner, frame};
-use crate::store::{Sha, Store};
+use crate::store::{Eviction, Sha, Store};
 use crate::watch::Sample;
 
 /// A client's requests wait while it has this many unanswered, or this many bytes not yet taken by Redis or by itself.
@@ -160,6 +160,7 @@ impl Requests<'_> {
         Policy {
             namespace: &store.namespace,
             allow_keys: store.current().server.allow_keys,
+            chunks_expire: store.health.get().eviction == Eviction::ByTtl,
             smallest_chunk_size: store.smallest_chunk_size(),
             chunk_size_for: |key: &[u8]| store.chunk_size_for(key),
         }

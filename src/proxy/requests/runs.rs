@@ -74,7 +74,7 @@ impl Requests<'_> {
             self.observe(command, &request, length);
             let (plan, only_reads) = (plan::plan(command, &request, &policy), command.effect == Effect::Reads);
             let is_simple = match plan {
-                Plan::Forward if plan::sliced(&covers, command, &request).is_some() => false,
+                Plan::Forward if plan::sliced(&covers, command, &request, plan).is_some() => false,
                 Plan::Forward => true,
                 Plan::Join => !self.reads_likely_chunked(command, &request),
                 Plan::Unlink => session.rights().unlinks.get() == Some(true),

@@ -128,7 +128,7 @@ impl Requests<'_> {
             && names_all_keys
             && !self.store.ask_about(&lanes, "describe_sliced", &keys).await.is_ok_and(|sliced| !sliced.is_empty());
         match plan {
-            _ if !is_plain => {
+            _ if !is_plain && plan != Plan::Emulate("on_expire") => {
                 let refusal: Option<Bytes> = rights::verdict(&self.session.lanes(), &request.args).await;
                 self.refuse(refusal.unwrap_or_else(|| rights::lacks(missing))).await;
             }

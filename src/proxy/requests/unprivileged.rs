@@ -9,10 +9,15 @@ use crate::proxy::rights;
 use crate::resp::frame;
 
 impl Requests<'_> {
-    pub(super) async fn pass_if_plain(&mut self, request: Taken, missing: &str) {
+    pub(super) async fn pass_if_plain(&mut self, request: Taken, handler: &str, missing: &str) {
         let (command, db) = (request.command, self.db());
+        let native = if plan::gives_values(command, &request.args) { Plan::Join } else { Plan::Forward };
         if matches!(command.treatment, Treatment::Counts(_)) {
             return self.pass(request, Plan::Hide).await;
+        }
+        // The chunks' TTL is then left to a janitor.
+        if handler == "on_expire" {
+            return self.pass(request, native).await;
         }
         self.await_replies().await;
         let keys = request.keys();
@@ -31,8 +36,7 @@ impl Requests<'_> {
         {
             return self.answer(reply);
         }
-        let plan = if plan::gives_values(command, &request.args) { Plan::Join } else { Plan::Forward };
-        self.pass(request, plan).await;
+        self.pass(request, native).await;
     }
 
     /// Runs the command only if its keys stay as they were seen. `None` if the user cannot, and nothing has run.

@@ -132,7 +132,30 @@ end
 ---@type fun(): integer
 function remove_unrecorded_chunks()
   local keys = unrecorded_chunks()
-  return keys[1] and call('unlink', unpack(keys)) or 0
+  if not keys[1] then
+    return 0
+  end
+  call('unlink', unpack(keys))
+  if call('exists', base .. 'totals') == 1 then
+    call('hincrby', base .. 'totals', 'chunks', -#keys)
+  end
+  for _, key in ipairs(keys) do
+    local id = key:sub(#base + 3, #base + 34)
+    if call('zrem', base .. 'd:' .. id:sub(1, 3), id) == 1 then
+      close_shard_if_empty(id:sub(1, 3))
+    end
+  end
+  return #keys
+end
+
+-- Writes the record of a key's value again, so that a janitor will see its end.
+---@type fun(key: string)
+function record_again(key)
+  local value = chunked_here(key)
+  if value then
+    begin_writing()
+    record_of(value)
+  end
 end
 
 -- Looks at the chunks of a value from number `from` up to `to`. Returns nothing if the key holds another value now.
@@ -157,10 +180,10 @@ function examine_value(manifest, key, from, to)
   return { lacking, may_go and 1 or 0, record and 1 or 0, record and record.readers or 0 }
 end
 
--- Takes or renews the lease on the scheduled scan, or on another `duty`. Returns 1 if this morsel has it.
----@type fun(name: string, term: string, duty: string?): integer
-function claim_scan(name, term, duty)
-  local key = base .. (duty or 'scan')
+-- Takes or renews the lease on a duty. Returns 1 if this morsel has it.
+---@type fun(name: string, term: string, duty: string): integer
+function claim_duty(name, term, duty)
+  local key = base .. duty
   if (call('get', key) or name) ~= name then
     return 0
   end

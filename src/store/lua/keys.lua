@@ -118,6 +118,21 @@ function on_persist(a)
   return reply
 end
 
+-- The EXPIRE family and GETEX, under volatile-ttl. Chunks that waited for a janitor could expire before their owner.
+---@type fun(a: Args): any
+function on_expire(a)
+  local value = chunked_here(a[2])
+  local reply = run(a)
+  if value and not failure(reply) then
+    begin_writing()
+    if holds(value.key, value.id) then
+      follow_ttl(record_of(value))
+    end
+    retire_if_replaced(value)
+  end
+  return reply
+end
+
 ---@type fun(a: Args): any
 function on_restore(a)
   local old = chunked_here(a[2])

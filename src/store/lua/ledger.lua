@@ -144,7 +144,7 @@ end
 
 -- In the year 6429: never reached, but it lets the volatile-* policies evict a chunk.
 FAR_OFF = 2 ^ 47
--- Under volatile-ttl, how long chunks outlive their owner: time for a janitor to notice a longer TTL.
+-- Under volatile-ttl, how long chunks outlive their owner: time for its last readers.
 IN_STEP_MARGIN = 60000
 
 -- The deadline that chunks should carry, given their owner's PTTL.

@@ -120,7 +120,9 @@ function on_sort(a)
   if not target then
     return results
   end
+  local old = chunked_here(target)
   local stored = run(a)
+  retire_if_replaced(old)
   if any and not failure(stored) then
     local list = call('lrange', target, 0, -1)
     each_fetched(list, patterns, function(place, bytes) call('lset', target, place - 1, bytes) end)

@@ -60,7 +60,11 @@ pub fn plan_for(request: Request<'_>) -> Plan {
         let command = lookup.find(&request.raw[request.spans[0].clone()]);
         assert!(command.keys.positions(&request).all(|at| (1..request.spans.len()).contains(&at)));
         let chunk_size_for = |_: &[u8]| Some(64);
-        plan(command, &request, &Policy { namespace, allow_keys: true, smallest_chunk_size: 64, chunk_size_for })
+        plan(
+            command,
+            &request,
+            &Policy { namespace, allow_keys: true, chunks_expire: true, smallest_chunk_size: 64, chunk_size_for },
+        )
     })
 }
 

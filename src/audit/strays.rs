@@ -1,0 +1,100 @@
+//! Chunks that neither a key nor the ledger knows: Redis evicted a value's record, and then the value was deleted.
+//!
+//! A missing record alone never means free, so it takes a walk through all keys to see that none holds the id. A key
+//! that is renamed past the walk gets its record back by that, and the script that frees looks once more.
+
+use bytes::Bytes;
+use foldhash::HashSet;
+
+use super::database::{Database, natural};
+use super::{Job, Result};
+use crate::format::Id;
+use crate::resp::frame;
+
+const CHUNKS_A_SCRIPT: usize = 200;
+/// Bounds the memory.
+const MOST_UNRECORDED: usize = 200_000;
+
+#[derive(Default)]
+pub struct Strays {
+    pub freed: u64,
+    pub left: u64,
+    /// Some chunks are still without a record, so a later run may find more.
+    pub is_unfinished: bool,
+}
+
+/// With `repair`, it frees them, and gives the values that are in use their records back.
+pub async fn run(job: &Job, repair: bool) -> Result<Strays> {
+    let mut strays = Strays::default();
+    for database in job.databases().await? {
+        let mut chunks = database.unrecorded_chunks().await?;
+        strays.is_unfinished |= chunks.len() == MOST_UNRECORDED;
+        let mut unheld: HashSet<Id> = chunks.iter().map(|(id, _)| *id).collect();
+        let all_readable = database.strike_strings(&mut unheld, repair).await?;
+        strays.is_unfinished |= database.strike_collections(&mut unheld).await?;
+        chunks.retain(|(id, _)| unheld.contains(id));
+        // A manifest that this morsel cannot read may be what holds them.
+        if !(repair && all_readable) {
+            strays.left += chunks.len() as u64;
+            continue;
+        }
+        for batch in Vec::from_iter(chunks.into_iter().map(|(_, key)| key)).chunks(CHUNKS_A_SCRIPT) {
+            job.rest().await?;
+            let replies = database.script_on_own("remove_unrecorded_chunks", batch).await?;
+            strays.freed += replies.iter().filter_map(|reply| natural(reply)).sum::<u64>();
+        }
+    }
+    Ok(strays)
+}
+
+impl Database<'_> {
+    async fn unrecorded_chunks(&self) -> Result<Vec<(Id, Bytes)>> {
+        let id_in = |key: &[u8]| {
+            let name = self.job.store.namespace.split(key)?.1.strip_prefix(b"c:")?;
+            Id::parse(name.split(|&byte| byte == b':').next()?)
+        };
+        let (mut pages, mut unrecorded) = (self.own_keys(), Vec::new());
+        while let Some((_, mut own)) = pages.next_with_own().await? {
+            own.retain(|key| id_in(key).is_some());
+            for batch in own.chunks(CHUNKS_A_SCRIPT) {
+                let replies = self.script_on_own("unrecorded_chunks", batch).await?;
+                let keys = replies.iter().flat_map(|reply| frame::elements(reply)).filter_map(frame::bulk);
+                let found = keys.filter_map(|key| Some((id_in(key)?, Bytes::copy_from_slice(key))));
+                unrecorded.extend(found.take(MOST_UNRECORDED - unrecorded.len()));
+            }
+        }
+        Ok(unrecorded)
+    }
+
+    /// Takes out of `ids` those that a string holds. Returns whether every manifest could be read.
+    async fn strike_strings(&self, ids: &mut HashSet<Id>, repair: bool) -> Result<bool> {
+        let (mut pages, mut all_readable) = (self.strings(), true);
+        while !ids.is_empty()
+            && let Some(keys) = pages.next().await?
+        {
+            for (key, manifest) in self.manifests(keys).await? {
+                all_readable &= manifest.is_ok();
+                if manifest.is_ok_and(|it| ids.remove(&it.id)) && repair {
+                    self.script(self.job.store.tag_of(&key), "record_again", &[&key]).await?;
+                }
+            }
+        }
+        Ok(all_readable)
+    }
+
+    /// The same for sliced keys. Returns whether there were any.
+    async fn strike_collections(&self, ids: &mut HashSet<Id>) -> Result<bool> {
+        let before = ids.len();
+        for mut pages in self.hashes_and_sets() {
+            while !ids.is_empty()
+                && let Some(keys) = pages.next().await?
+            {
+                for collection in self.collections(&keys).await? {
+                    let held = self.examine_parts(&collection).await?.unrecorded;
+                    held.iter().filter_map(|id| Id::parse(id)).for_each(|id| _ = ids.remove(&id));
+                }
+            }
+        }
+        Ok(ids.len() < before)
+    }
+}
