@@ -2,13 +2,13 @@
 
 use bytes::{Buf, BufMut};
 
-use super::{Namespace, Tag};
+use super::{Codec, MOST_PARTS, Namespace, Tag};
 
 pub const MANIFEST_LEN: usize = 56;
 /// No UTF-8 text starts with 0xF5.
 pub const MAGIC: &[u8; 8] = b"\xF5morsel\0";
-/// Format version 1; a string; no codec; no flags.
-const FORM: [u8; 4] = [1, 0, 0, 0];
+/// Format version 1, and a string.
+const FORM: [u8; 2] = [1, 0];
 const CHECKED_LEN: usize = 48;
 
 /// Names one stored value. It is random, and never used again.
@@ -35,6 +35,26 @@ pub struct Manifest {
     pub length: usize,
     /// The length of every chunk but the last.
     pub stride: usize,
+    pub seal: Seal,
+}
+
+/// What keeps a script from simply reading the chunks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Seal {
+    pub codec: Option<Codec>,
+    /// The chunks are in parts in other slots, until they are gathered.
+    pub spread: bool,
+}
+
+impl Seal {
+    pub fn is_set(self) -> bool {
+        self != Self::default()
+    }
+
+    fn decode(codec: u8, flags: u8) -> Option<Self> {
+        let codec = if codec == 0 { None } else { Some(Codec::numbered(codec)?) };
+        (flags <= 1).then_some(Self { codec, spread: flags == 1 })
+    }
 }
 
 /// A true manifest whose chunks this morsel cannot find or understand.
@@ -62,11 +82,21 @@ impl Manifest {
         self.length.div_ceil(self.stride)
     }
 
+    pub fn chunk_length(&self, index: usize) -> usize {
+        self.stride.min(self.length - index * self.stride)
+    }
+
+    /// Of a spread value. Chunk `i` is chunk `i / MOST_PARTS` of part `i % MOST_PARTS`.
+    pub fn parts(&self) -> usize {
+        self.chunks().min(MOST_PARTS)
+    }
+
     pub fn encode(&self, namespace: &Namespace) -> [u8; MANIFEST_LEN] {
         let mut bytes = [0; MANIFEST_LEN];
         let mut rest = &mut bytes[..];
         rest.put_slice(MAGIC);
         rest.put_slice(&FORM);
+        rest.put_slice(&[self.seal.codec.map_or(0, |codec| codec as u8), self.seal.spread.into()]);
         rest.put_u128(self.id.0);
         rest.put_slice(self.tag.as_bytes());
         rest.put_slice(namespace.check());
@@ -80,12 +110,11 @@ impl Manifest {
     /// `None` for an ordinary value.
     pub fn decode(bytes: &[u8], namespace: &Namespace) -> Option<Result<Self, Unreadable>> {
         let mut rest = is_manifest(bytes).then(|| &bytes[MAGIC.len()..])?;
-        let (form, id, stamp) = (rest.get_u32().to_be_bytes(), Id(rest.get_u128()), rest.get_u64().to_be_bytes());
+        let (form, seal) = (rest.get_u16().to_be_bytes(), Seal::decode(rest.get_u8(), rest.get_u8()));
+        let (id, stamp) = (Id(rest.get_u128()), rest.get_u64().to_be_bytes());
         let (length, stride) = (rest.get_u64() as usize, rest.get_u32() as usize);
-        Some(match Tag::parse(&stamp[..4]) {
-            _ if form != FORM || stride == 0 => Err(Unreadable::Format),
-            Some(tag) if stamp.ends_with(namespace.check()) => Ok(Self { id, tag, length, stride }),
-            _ => Err(Unreadable::Prefix),
-        })
+        let Some(seal) = seal.filter(|_| form == FORM && stride > 0) else { return Some(Err(Unreadable::Format)) };
+        let tag = Tag::parse(&stamp[..4]).filter(|_| stamp.ends_with(namespace.check()));
+        Some(tag.map(|tag| Self { id, tag, length, stride, seal }).ok_or(Unreadable::Prefix))
     }
 }

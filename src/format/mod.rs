@@ -3,13 +3,15 @@
 //! docs/format.md describes the format. The scripts in `store/lua` read and write the same bytes, and alone know the
 //! ledger's records.
 
+mod codec;
 mod manifest;
 mod names;
 mod tag;
 
-pub use manifest::{Id, MAGIC, MANIFEST_LEN, Manifest, Unreadable, is_manifest};
-pub use names::Namespace;
-pub use tag::{Place, SLOTS, Tag, slot_of};
+pub use codec::Codec;
+pub use manifest::{Id, MAGIC, MANIFEST_LEN, Manifest, Seal, Unreadable, is_manifest};
+pub use names::{ChunkKeys, Namespace};
+pub use tag::{MOST_PARTS, Place, SLOTS, Tag, slot_of};
 
 /// How much of a value [`is_hyperloglog`] looks at.
 pub const TELLING_BYTES: usize = 8;

@@ -1,6 +1,6 @@
 //! The names of morsel's own keys.
 
-use super::{Id, Tag, manifest};
+use super::{Id, MOST_PARTS, Manifest, Tag, manifest};
 
 /// Changes with the layout of a script's context, which a wrapped script must understand.
 const SCRIPT_MAP: &str = "s:1:";
@@ -53,7 +53,13 @@ impl Namespace {
     /// The keys of a value's chunks, by index.
     pub fn chunks(&self, tag: Tag, id: Id) -> ChunkKeys {
         let key = self.key(tag, format_args!("c:{id}:")).into_bytes();
-        ChunkKeys { stem: key.len(), key }
+        ChunkKeys { stem: key.len(), key, spread_from: None }
+    }
+
+    /// The same, but for a spread value, those in its parts.
+    pub fn stored_chunks(&self, manifest: &Manifest) -> ChunkKeys {
+        let spread_from = manifest.seal.spread.then_some((manifest.tag, self.prefix_len + 1));
+        ChunkKeys { spread_from, ..self.chunks(manifest.tag, manifest.id) }
     }
 
     /// The totals and the list of shards. A database with neither has no chunked value.
@@ -85,10 +91,16 @@ impl Namespace {
 pub struct ChunkKeys {
     key: Vec<u8>,
     stem: usize,
+    /// The value's own tag, and where a tag stands in the key.
+    spread_from: Option<(Tag, usize)>,
 }
 
 impl ChunkKeys {
-    pub fn at(&mut self, index: usize) -> &[u8] {
+    pub fn at(&mut self, mut index: usize) -> &[u8] {
+        if let Some((home, at)) = self.spread_from {
+            self.key[at..at + 4].copy_from_slice(home.of_part(index % MOST_PARTS).as_bytes());
+            index /= MOST_PARTS;
+        }
         self.key.truncate(self.stem);
         self.key.extend_from_slice(itoa::Buffer::new().format(index).as_bytes());
         &self.key

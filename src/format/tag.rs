@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::LazyLock;
 
 pub const SLOTS: u16 = 16_384;
+/// So many that shards get nearly equal shares, and few enough for each to have a record.
+pub const MOST_PARTS: usize = 64;
 const DIGITS: &[u8; 36] = b"0123456789abcdefghijklmnopqrstuvwxyz";
 
 /// For each slot, the first four digits in base 36 that hash to it.
@@ -43,6 +45,12 @@ impl Tag {
 
     pub fn of_slot(slot: u16) -> Self {
         TAGS[usize::from(slot)]
+    }
+
+    /// Where a part of a value from this slot lies. The slots are evenly spaced, and neighbouring parts are far apart.
+    pub fn of_part(self, part: usize) -> Self {
+        let (rank, gap) = ((part as u8).reverse_bits() >> 2, SLOTS / MOST_PARTS as u16);
+        Self::of_slot((slot_of(&self.0) + gap / 2 + u16::from(rank) * gap) % SLOTS)
     }
 
     pub fn parse(digits: &[u8]) -> Option<Self> {

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use crate::format::Place;
 use crate::resp::frame;
-use crate::store::{Entry, Store};
+use crate::store::Store;
 
 /// In a cluster, a slot that moves or a shard that is away must not keep the janitor from the others.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ pub async fn run(store: &Store) {
 async fn ask(store: &Store, Place { db, tag }: Place, function: &'static str, args: &[String]) -> Option<Vec<i64>> {
     let args: Vec<&[u8]> = args.iter().map(String::as_bytes).collect();
     let lanes = store.own(db);
-    let asked = store.run_in(&lanes, tag, Entry::Function(function), &args);
+    let asked = store.run_chore(&lanes, tag, function, &args);
     let reply: Bytes = if store.cluster().is_some() { timeout(PATIENCE, asked).await.ok()? } else { asked.await };
     let Some(error) = frame::error_text(&reply) else {
         return Some(frame::elements(&reply).filter_map(frame::integer).collect());

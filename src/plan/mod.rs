@@ -2,9 +2,11 @@
 
 mod limits;
 mod rdb;
+mod sealing;
 mod slicing;
 
 pub use self::limits::{added_to, enforces_limit, limited, too_large};
+pub use self::sealing::{Need, need};
 pub use self::slicing::{Cover, sliced};
 use crate::command::{Args, Command, Keys, Treatment};
 use crate::format::{self, MANIFEST_LEN, Namespace};

@@ -23,6 +23,8 @@ pub(super) struct Expect {
     pub blocks: bool,
     /// CLIENT REPLY has turned its reply off.
     pub muted: bool,
+    /// The requests half waits, to unseal what it may meet and send it again.
+    pub awaits_unsealing: bool,
     pub epoch: Option<Epoch>,
     /// Chunked values that it may have replaced.
     pub written: Vec<Written>,
@@ -48,8 +50,8 @@ pub(super) enum Reading {
     /// A handler of the Lua library ran in the command's place.
     Handled(Box<Call>),
     Script(Box<ScriptCall>),
-    /// Of FCALL, with the name that the client used.
-    FunctionCall(Box<Bytes>),
+    /// Of FCALL, with the name that the client used, and its slot's tag.
+    FunctionCall(Box<(Bytes, Tag)>),
     /// Of FUNCTION LIST, STATS, LOAD or RESTORE.
     Functions,
     /// Nothing was sent, and this is the reply.
@@ -99,6 +101,7 @@ pub(super) struct SlicedCall {
 pub(super) struct ScriptCall {
     pub sha: Sha,
     pub wrapped: Sha,
+    pub tag: Tag,
     /// The client sent the source, so from now on it may use the SHA.
     pub defines: bool,
     /// It sent the source, and morsel sent a SHA.
@@ -155,7 +158,7 @@ impl Call {
     }
 
     pub fn tag(&self, store: &Store) -> Tag {
-        self.command.keys.positions(&self.args).next().map_or(Tag::HOME, |at| store.tag_of(&self.args[at]))
+        store.tag_for(self.command, &self.args)
     }
 
     pub fn only_reads(&self) -> bool {

@@ -16,6 +16,7 @@ use super::expect::Expect;
 use super::input::Input;
 use super::output::Output;
 use super::rights::Rights;
+use crate::format::Id;
 use crate::net::{Reader, Writer};
 use crate::resp::Protocol;
 use crate::upstream::{Identity, Inbox, Lanes, Link};
@@ -59,6 +60,8 @@ pub(super) struct Session {
     pub hidden_error: Cell<Option<Bytes>>,
     /// The error of a call that is one slot's part of a command.
     pub failed_part: Cell<Option<Bytes>>,
+    /// The sealed value that kept the last command from running.
+    pub met_sealed: Cell<Option<Id>>,
     lanes: RefCell<Rc<Lanes>>,
     rights: RefCell<Rc<Rights>>,
     changed: Cell<bool>,
@@ -89,6 +92,7 @@ impl Session {
             subscriptions: Cell::default(),
             hidden_error: Cell::default(),
             failed_part: Cell::default(),
+            met_sealed: Cell::default(),
             changed: Cell::default(),
         }
     }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer};
 
 use super::{Error, values};
+use crate::format::{Codec, Seal};
 
 /// The default of `slice_above`, and its greatest value.
 const MOST_PLAIN_MEMBERS: usize = 5000;
@@ -19,6 +20,11 @@ pub struct Rule {
     /// Replaces `storage.chunk_size`.
     #[serde(default, deserialize_with = "some_string_size")]
     pub chunk_size: Option<usize>,
+    /// Applies to each chunk.
+    pub compress: Option<Codec>,
+    /// True puts a value's chunks on all shards of a cluster.
+    #[serde(default)]
+    pub spread: bool,
     /// Writes that would take a collection past this many elements are refused.
     #[serde(default, deserialize_with = "some_count")]
     pub max_elements: Option<usize>,
@@ -38,6 +44,8 @@ impl Default for Rule {
             pattern: "*".to_owned(),
             chunk: chunk_by_default(),
             chunk_size: None,
+            compress: None,
+            spread: false,
             max_elements: None,
             max_value_size: None,
             slice: false,
@@ -52,12 +60,18 @@ impl Rule {
         self.slice.then(|| self.slice_above.unwrap_or(MOST_PLAIN_MEMBERS))
     }
 
+    pub fn seal(&self) -> Seal {
+        Seal { codec: self.compress, spread: self.spread }
+    }
+
     pub(super) fn check(&self, index: usize) -> Result<(), Error> {
         if self.pattern.is_empty() {
             return Err(Error::invalid(format!("rule[{index}].match"), "must not be empty; \"*\" matches every key"));
         }
-        if !self.chunk && self.chunk_size.is_some() {
-            return Err(Error::invalid(format!("rule[{index}].chunk_size"), "contradicts chunk = false"));
+        let on_chunks =
+            [("chunk_size", self.chunk_size.is_some()), ("compress", self.compress.is_some()), ("spread", self.spread)];
+        if let Some((name, _)) = on_chunks.iter().find(|(_, is_set)| *is_set && !self.chunk) {
+            return Err(Error::invalid(format!("rule[{index}].{name}"), "contradicts chunk = false"));
         }
         match self.slice_above {
             Some(_) if !self.slice => Err(Error::invalid(format!("rule[{index}].slice_above"), "needs slice = true")),

@@ -6,15 +6,18 @@ use std::rc::Rc;
 use bytes::{Buf, Bytes};
 
 use super::{Entry, Fitness, Keeper, Store};
-use crate::format::Manifest;
+use crate::format::{ChunkKeys, Codec, Manifest};
 use crate::resp::{Wire, frame};
-use crate::upstream::{Lane, Lanes, Link, Replies};
+use crate::upstream::{Lane, Lanes, Link, Piece, Replies};
 
 /// How far a download asks ahead of what has been taken from it.
 const WINDOW: usize = (1 << 20) + (64 << 10);
 /// The same for a value that is larger, and so streams for long enough to delay others.
 const STREAM_WINDOW: usize = 512 * 1024;
 const MOST_CHUNKS_AHEAD: usize = 2000;
+
+pub const DAMAGED: &str = "ERR morsel: this value is damaged: a chunk is missing, and Redis cannot have evicted it";
+const GARBLED: &str = "ERR morsel: this value is damaged: a chunk cannot be expanded";
 
 /// Bytes of a value as it was when its manifest was read. Chunks never change, so they can be fetched later.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,6 +55,31 @@ impl Snapshot {
     fn chunks(&self) -> Range<usize> {
         self.range.start / self.manifest.stride..self.range.end.div_ceil(self.manifest.stride)
     }
+
+    /// The part of a chunk that it covers.
+    fn span_in(&self, index: usize) -> Range<usize> {
+        let offset = index * self.manifest.stride;
+        self.range.start.saturating_sub(offset)..(self.range.end - offset).min(self.manifest.stride)
+    }
+
+    /// The codec of a chunk of this stored size, if it is compressed. A later APPEND may have made a plain one longer.
+    fn codec_of(&self, index: usize, size: usize) -> Option<Codec> {
+        self.manifest.seal.codec.filter(|_| (1..self.manifest.chunk_length(index)).contains(&size))
+    }
+
+    /// Its bytes, out of all the value's chunks as they were stored.
+    pub fn cut_from(&self, stored: &[Bytes]) -> Option<Wire> {
+        let mut bytes = Wire::default();
+        for index in self.chunks() {
+            let (chunk, span) = (stored.get(index)?, self.span_in(index));
+            let plain = match self.codec_of(index, chunk.len()) {
+                Some(codec) => codec.expand(chunk, self.manifest.chunk_length(index))?,
+                None => chunk.clone(),
+            };
+            bytes.share(plain.slice_ref(plain.get(span)?));
+        }
+        Some(bytes)
+    }
 }
 
 pub struct Download {
@@ -63,6 +91,8 @@ pub struct Download {
     /// Chunks that have been asked for and not yet taken.
     asked: Range<usize>,
     lease: Option<Rc<Keeper>>,
+    /// A spread value is looked for in its parts until a chunk is missing there: it may have been gathered.
+    in_parts: bool,
 }
 
 impl Download {
@@ -70,6 +100,7 @@ impl Download {
     pub fn new(store: &Rc<Store>, lanes: &Rc<Lanes>, snapshot: Snapshot) -> Self {
         let (first, replies) = (snapshot.chunks().start, Replies::default());
         Self {
+            in_parts: snapshot.manifest.seal.spread,
             snapshot,
             store: store.clone(),
             lanes: lanes.clone(),
@@ -89,11 +120,16 @@ impl Download {
             return;
         }
         self.asked.end = wanted.end;
-        let mut keys = self.store.namespace.chunks(self.snapshot.manifest.tag, self.snapshot.manifest.id);
+        let mut keys = self.keys();
         let link = self.link.get_or_insert_with(|| self.lanes.shared(Lane::Bulk));
         link.request_more(&self.replies, wanted.len(), |wire| {
             wanted.for_each(|index| wire.command(&[b"GET", keys.at(index)]));
         });
+    }
+
+    fn keys(&self) -> ChunkKeys {
+        let (namespace, manifest) = (&self.store.namespace, &self.snapshot.manifest);
+        if self.in_parts { namespace.stored_chunks(manifest) } else { namespace.chunks(manifest.tag, manifest.id) }
     }
 
     pub fn has_begun(&self) -> bool {
@@ -102,20 +138,43 @@ impl Download {
 
     /// Adds the next chunk's bytes to `out`. Returns false at the end.
     pub async fn read_chunk(&mut self, out: &mut Wire) -> Result<bool, Miss> {
-        self.ask_ahead();
-        let Some(index) = self.asked.next() else { return Ok(false) };
-        let Snapshot { manifest, range, .. } = &self.snapshot;
-        let offset = index * manifest.stride;
-        let (mut skip, end) = (range.start.saturating_sub(offset), (range.end - offset).min(manifest.stride));
-        let mut take = end - skip;
-        let lost = |failure: crate::upstream::Failure| Miss::Refused(failure.reply());
-        let mut piece = self.replies.piece().await.map_err(lost)?;
-        // A later APPEND may have made the chunk longer than this manifest says.
-        match frame::header(&piece.bytes) {
-            _ if frame::is_error(&piece.bytes) => return Err(Miss::Refused(piece.bytes)),
-            Some((size, payload)) if size >= end as i64 => skip += piece.bytes.len() - payload.len(),
-            _ => return Err(Miss::Chunk),
+        loop {
+            self.ask_ahead();
+            let Some(index) = self.asked.next() else { return Ok(false) };
+            match self.take_chunk(index, out).await {
+                Err(Miss::Chunk) if self.in_parts => {
+                    (self.in_parts, self.asked, self.replies) = (false, index..index, Replies::default());
+                }
+                outcome => return outcome.map(|()| true),
+            }
         }
+    }
+
+    async fn take_chunk(&self, index: usize, out: &mut Wire) -> Result<(), Miss> {
+        let (span, first) = (self.snapshot.span_in(index), self.next_piece().await?);
+        if frame::is_error(&first.bytes) {
+            return Err(Miss::Refused(first.bytes));
+        }
+        let (size, payload) = frame::header(&first.bytes).ok_or(Miss::Chunk)?;
+        let (size, start) = (usize::try_from(size).map_err(|_| Miss::Chunk)?, first.bytes.len() - payload.len());
+        let Some(codec) = self.snapshot.codec_of(index, size) else {
+            let span = (size >= span.end).then_some(start + span.start..start + span.end).ok_or(Miss::Chunk)?;
+            return self.pass_on(first, span, out).await;
+        };
+        let mut packed = Wire::default();
+        self.pass_on(first, start..start + size, &mut packed).await?;
+        let plain = self.store.expand(codec, packed.into_bytes(), self.snapshot.manifest.chunk_length(index)).await;
+        out.share(plain.ok_or_else(|| Miss::Refused(frame::error(GARBLED)))?.slice(span));
+        Ok(())
+    }
+
+    async fn next_piece(&self) -> Result<Piece, Miss> {
+        self.replies.piece().await.map_err(|failure| Miss::Refused(failure.reply()))
+    }
+
+    /// Adds these bytes of the reply that starts with `piece` to `out`, and drops the rest.
+    async fn pass_on(&self, mut piece: Piece, span: Range<usize>, out: &mut Wire) -> Result<(), Miss> {
+        let (mut skip, mut take) = (span.start, span.len());
         loop {
             let skipped = skip.min(piece.bytes.len());
             piece.bytes.advance(skipped);
@@ -123,9 +182,9 @@ impl Download {
             (skip, take) = (skip - skipped, take - piece.bytes.len());
             out.share(piece.bytes);
             if piece.ends_reply {
-                return Ok(true);
+                return Ok(());
             }
-            piece = self.replies.piece().await.map_err(lost)?;
+            piece = self.next_piece().await?;
         }
     }
 
@@ -137,8 +196,15 @@ impl Download {
     /// Keeps the chunks from being freed until this is dropped, and checks that they are there.
     pub async fn lease(&mut self) -> Result<(), Miss> {
         self.lease = self.store.lease(&self.lanes, self.snapshot.manifest).await?;
+        match self.touch().await {
+            Err(Miss::Chunk) if std::mem::take(&mut self.in_parts) => self.touch().await,
+            outcome => outcome,
+        }
+    }
+
+    async fn touch(&self) -> Result<(), Miss> {
         let (chunks, link) = (self.snapshot.chunks(), self.lanes.shared(Lane::Bulk));
-        let mut keys = self.store.namespace.chunks(self.snapshot.manifest.tag, self.snapshot.manifest.id);
+        let mut keys = self.keys();
         for first in chunks.clone().step_by(MOST_CHUNKS_AHEAD) {
             let batch = first..chunks.end.min(first + MOST_CHUNKS_AHEAD);
             let found = link.request(1, |wire| {

@@ -33,8 +33,9 @@ function redis.register_function(name, callback)
     local native = morsel_native()
     setmetatable(morsel_loader, { __newindex = native })
     -- In a cluster, the context says whether the last key is morsel's guard.
-    if select(6, struct.unpack('>I4Bc0Bc0c8BB', args[#args])) == 2 then
-      table.remove(keys)
+    local refusal = select(6, struct.unpack('>I4Bc0Bc0c8BB', args[#args])) == 2 and UNGUARD(native, keys, args[#args])
+    if refusal then
+      return refusal
     end
     local shim = morsel_shim(native, table.remove(args))
     local front = setmetatable({}, { __index = shim, __newindex = native })

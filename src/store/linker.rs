@@ -10,6 +10,7 @@ const LIBRARY: &[&str] = &[
     include_str!("lua/bytes.lua"),
     include_str!("lua/catalog.lua"),
     include_str!("lua/cluster.lua"),
+    include_str!("lua/codecs.lua"),
     include_str!("lua/commit.lua"),
     include_str!("lua/context.lua"),
     include_str!("lua/convert.lua"),
@@ -25,6 +26,7 @@ const LIBRARY: &[&str] = &[
     include_str!("lua/manifest.lua"),
     include_str!("lua/plain.lua"),
     include_str!("lua/ranges.lua"),
+    include_str!("lua/sealed.lua"),
     include_str!("lua/shim.lua"),
     include_str!("lua/slices/algebra.lua"),
     include_str!("lua/slices/convert.lua"),
@@ -39,6 +41,7 @@ const LIBRARY: &[&str] = &[
     include_str!("lua/slices/shim.lua"),
     include_str!("lua/slices/snapshots.lua"),
     include_str!("lua/slices/writes.lua"),
+    include_str!("lua/spread.lua"),
     include_str!("lua/whole.lua"),
 ];
 

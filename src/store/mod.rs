@@ -7,15 +7,19 @@ mod chores;
 mod context;
 mod download;
 mod epochs;
+mod errands;
 mod health;
 mod hints;
 mod keeper;
 mod linker;
 mod peek;
 mod places;
+mod rules;
 mod scripts;
+mod sealing;
 mod shim;
 mod slices;
+mod unseal;
 mod upload;
 pub mod wrap;
 
@@ -27,19 +31,21 @@ use foldhash::HashMap;
 
 pub use self::catalog::Catalog;
 pub use self::chores::Chores;
-pub use self::download::{Download, Loss, Miss, Snapshot};
+pub use self::download::{DAMAGED, Download, Loss, Miss, Snapshot};
 pub use self::epochs::{Epoch, Epochs};
 pub use self::health::{Eviction, Fitness, Health};
 pub use self::hints::{Hints, Written};
 pub use self::keeper::Keeper;
+pub use self::rules::Slicing;
 pub use self::scripts::{Entry, Script, Sha};
-pub use self::slices::{Members, Slicing, Source};
+pub use self::slices::{Members, Source};
+pub use self::unseal::Sealed;
 pub use self::upload::{Upload, fill_chunks};
 use self::{
     context::{Context, Placement},
     scripts::Scripts,
 };
-use crate::format::{self, Id, Manifest, Namespace, Place, Tag};
+use crate::format::{self, Id, Manifest, Namespace, Place, Seal, Tag};
 use crate::resp::Wire;
 use crate::settings::Settings;
 use crate::upstream::{Identity, Lane, Lanes, Login, Pool};
@@ -61,6 +67,8 @@ pub struct Store {
     current: RefCell<(Rc<Settings>, Context)>,
     counted: tokio::sync::Mutex<Option<places::Counted>>,
     scripts: Scripts,
+    workers: sealing::Workers,
+    unsealing: RefCell<HashMap<Id, Weak<tokio::sync::Mutex<()>>>>,
     own_lanes: RefCell<HashMap<u32, Rc<Lanes>>>,
     leases: RefCell<HashMap<(u32, Id), Weak<Keeper>>>,
 }
@@ -81,6 +89,8 @@ impl Store {
             health: Cell::default(),
             counted: Default::default(),
             scripts: Scripts::default(),
+            workers: Default::default(),
+            unsealing: RefCell::default(),
             own_lanes: RefCell::default(),
             leases: RefCell::default(),
         })
@@ -117,9 +127,10 @@ impl Store {
         self.current().chunk_size_for(key).filter(|_| self.health.get().fitness != Fitness::Unfit)
     }
 
+    /// For a value that is stored plainly.
     pub fn new_manifest(&self, key: &[u8], length: usize) -> Manifest {
         let stride = format::stride_for(self.chunk_size_for(key).unwrap_or(SMALLEST_CHUNK_SIZE));
-        Manifest { id: Id(rand::random()), tag: self.tag_of(key), length, stride }
+        Manifest { id: Id(rand::random()), tag: self.tag_of(key), length, stride, seal: Seal::default() }
     }
 
     /// Links with morsel's own credentials, for its own work only.

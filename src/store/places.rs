@@ -5,12 +5,15 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::{Entry, Store};
+use crate::command::{Args, Command};
 use crate::format::{Place, Tag, slot_of};
 use crate::resp::{Wire, frame};
 use crate::upstream::{Cluster, Lanes};
 
 /// About a millisecond of Redis's time, or a few if they all have ledgers.
 const SLOTS_A_SCRIPT: usize = 256;
+/// A replica that is later than this would lose native writes too.
+const REPLICATION: Duration = Duration::from_secs(2);
 const RECENT: Duration = Duration::from_secs(10);
 
 /// What `survey` in `lua/cluster.lua` says of a ledger.
@@ -49,10 +52,36 @@ impl Store {
         if self.cluster().is_some() { Tag::of_slot(slot_of(key)) } else { Tag::HOME }
     }
 
-    /// Two tags of each primary, so that one is left while a slot moves.
+    /// That of the command's first key.
+    pub fn tag_for(&self, command: &Command, args: &impl Args) -> Tag {
+        command.keys.positions(args).next().map_or(Tag::HOME, |at| self.tag_of(args.at(at)))
+    }
+
     pub fn tags_of_primaries(&self) -> Vec<Tag> {
         let Some(map) = self.cluster().and_then(|cluster| cluster.known_map()) else { return vec![Tag::HOME] };
-        map.shards().iter().flat_map(|(_, slots)| [slots[0], slots[slots.len() - 1]]).map(Tag::of_slot).collect()
+        map.shards().iter().flat_map(|(_, slots)| tags_among(slots)).collect()
+    }
+
+    /// Writes that leave nothing behind, for every primary, and their number.
+    pub fn marks(&self) -> (Wire, usize) {
+        self.marks_in(self.tags_of_primaries())
+    }
+
+    fn marks_in(&self, tags: impl IntoIterator<Item = Tag>) -> (Wire, usize) {
+        let (mut wire, mut count) = (Wire::default(), 0);
+        for marker in tags.into_iter().map(|tag| self.namespace.marker(tag)) {
+            wire.command(&[b"SET", marker.as_bytes(), b""]);
+            wire.command(&[b"UNLINK", marker.as_bytes()]);
+            count += 2;
+        }
+        (wire, count)
+    }
+
+    /// Until a replica of each of a cluster's primaries has all that was written so far, if it soon does.
+    pub(super) async fn await_replicas(&self) {
+        if let Some(cluster) = self.cluster() {
+            cluster.await_replicas(REPLICATION, |slots| self.marks_in(tags_among(slots))).await;
+        }
     }
 
     /// How many keys [`write_guard`](Self::write_guard) writes.
@@ -127,4 +156,9 @@ impl Store {
         *last = Some(Counted { at, db, total, keys });
         Ok(keys)
     }
+}
+
+/// Two tags of a primary, so that one is left while a slot moves.
+fn tags_among(slots: &[u16]) -> impl Iterator<Item = Tag> {
+    slots.first().into_iter().chain(slots.last()).copied().map(Tag::of_slot)
 }

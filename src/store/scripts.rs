@@ -21,8 +21,12 @@ pub enum Entry {
     Handler(&'static str),
     /// The same for a write by a client that may be tracking the keys it reads.
     UntrackedHandler(&'static str),
+    /// The same for a command that the proxy will send again, if it must first unseal a value.
+    RepeatableHandler(&'static str),
     /// Takes the script's arguments.
     Function(&'static str),
+    /// The same, but it answers with its result and the errands that it leaves.
+    Chore(&'static str),
     /// Takes the script's arguments as a table, and answers with any failure as it was raised.
     Step(&'static str),
     /// A handler for a key under a slicing rule.
@@ -72,13 +76,15 @@ impl Scripts {
     fn build(&self, entry: Entry) -> String {
         let code = match entry {
             Entry::Function(name) => format!("return {name}(unpack(ARGV))"),
+            Entry::Chore(name) => format!("return{{{name}(unpack(ARGV)),errands}}"),
             Entry::Step(name) => format!("return attempt({name},ARGV)"),
             Entry::Sliced(row) => return format!("local context=table.remove(ARGV){}", entry_code(&self.linker, &row)),
-            Entry::Handler(name) | Entry::UntrackedHandler(name) => {
-                let mode = if entry == Entry::Handler(name) { "" } else { "untracked=true " };
+            Entry::Handler(name) | Entry::UntrackedHandler(name) | Entry::RepeatableHandler(name) => {
+                let mode = if entry == Entry::UntrackedHandler(name) { "untracked=true " } else { "" };
+                let allowance = if entry == Entry::RepeatableHandler(name) { "expansion_left=0 " } else { "" };
                 let may_meet_loss = self.linker.link(name).contains("function lose(");
                 let runner = if may_meet_loss { "emulate" } else { "attempt" };
-                let full = format!("reply={runner}({name},ARGV)");
+                let full = format!("{allowance}reply={runner}({name},ARGV)");
                 let (shortcut, rest) = match shortcut_for(name).filter(|_| mode.is_empty()) {
                     Some((condition, false)) => (format!("if {condition} then return{{0,run(ARGV)}}end "), full),
                     Some((condition, true)) => (

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use super::{Entry, Keeper, Store};
-use crate::format::{Id, Manifest, Namespace};
+use crate::format::{Id, MOST_PARTS, Manifest, Namespace, Tag};
 use crate::resp::{Wire, frame};
 use crate::upstream::{Lane, Lanes, Link, Replies};
 
@@ -31,15 +31,18 @@ pub struct Upload {
     replies: Replies,
     /// The number of replies that each unanswered window has.
     in_flight: VecDeque<usize>,
+    /// Those to scripts that were sent since the last window.
+    entries_in_flight: usize,
     failure: Option<Bytes>,
     /// Something removed chunks or their record.
     broken: bool,
+    is_confirmed: bool,
     _lease: Keeper,
 }
 
 impl Upload {
     pub fn begin(store: &Rc<Store>, lanes: Rc<Lanes>, owner: Bytes, length: usize) -> Self {
-        Self::of(store, lanes, owner.clone(), store.new_manifest(&owner, length))
+        Self::of(store, lanes, owner.clone(), store.sealed_manifest(&owner, length, true))
     }
 
     /// For a manifest that has been made already.
@@ -55,8 +58,10 @@ impl Upload {
             entered: 0,
             replies: Replies::default(),
             in_flight: VecDeque::new(),
+            entries_in_flight: 0,
             failure: None,
             broken: false,
+            is_confirmed: false,
         }
     }
 
@@ -70,45 +75,97 @@ impl Upload {
     pub async fn push(&mut self, window: Bytes) {
         let first = self.sent / self.manifest.stride;
         self.sent += window.len();
+        if self.failure.is_none() && !self.broken {
+            self.enter(self.sent.div_ceil(self.manifest.stride)).await;
+        }
         if self.failure.is_some() || self.broken {
             return;
         }
-        let (store, manifest) = (&self.store, &self.manifest);
-        let end = self.sent.div_ceil(manifest.stride);
-        let known = self.entered;
-        if end > known {
-            self.entered = end.max(known + CHUNKS_AN_ENTRY).min(manifest.chunks());
-        }
-        let replies = usize::from(end > known) + end - first;
-        self.link.request_more(&self.replies, replies, |wire| {
-            if end > known {
-                let bytes = manifest.length.min(self.entered * manifest.stride);
-                let (id, [from, to, bytes]) =
-                    (manifest.id.to_string(), [known, self.entered, bytes].map(|it| it.to_string()));
-                let args = [id.as_bytes(), &self.owner, from.as_bytes(), to.as_bytes(), bytes.as_bytes()];
-                store.write_call(wire, manifest.tag.at(self.lanes.identity.db), Entry::Function("stage"), &args);
-            }
-            fill_chunks(wire, &store.namespace, manifest, first, window);
-        });
-        self.in_flight.push_back(replies);
+        let chunks = self.store.chunks_of(&self.manifest, window).await;
+        let count = chunks.len();
+        let fill = |wire: &mut Wire| fill_chunks(wire, &self.store.namespace, &self.manifest, first, chunks);
+        self.link.request_more(&self.replies, count, fill);
+        self.in_flight.push_back(count + std::mem::take(&mut self.entries_in_flight));
         self.await_windows(WINDOWS_IN_FLIGHT - 1).await;
+    }
+
+    /// Has the ledger make room for at least so many chunks.
+    async fn enter(&mut self, chunks: usize) {
+        let (known, manifest) = (self.entered, self.manifest);
+        if chunks <= known {
+            return;
+        }
+        if manifest.seal.spread {
+            return self.enter_parts().await;
+        }
+        self.entered = chunks.max(known + CHUNKS_AN_ENTRY).min(manifest.chunks());
+        let bytes = manifest.length.min(self.entered * manifest.stride);
+        self.send_entry(manifest.tag, "stage", &self.owner.clone(), &[known, self.entered, bytes]);
+    }
+
+    async fn enter_parts(&mut self) {
+        let (manifest, chunks) = (self.manifest, self.manifest.chunks());
+        self.entered = chunks;
+        self.send_entry(manifest.tag, "stage_spread", &self.owner.clone(), &[manifest.length, manifest.parts()]);
+        self.in_flight.push_back(std::mem::take(&mut self.entries_in_flight));
+        self.await_windows(0).await;
+        if self.failure.is_some() {
+            return;
+        }
+        for part in 0..manifest.parts() {
+            let count = (chunks - part).div_ceil(MOST_PARTS);
+            let sizes = [count, count * manifest.stride];
+            self.send_entry(manifest.tag.of_part(part), "stage_part", manifest.tag.as_bytes(), &sizes);
+        }
+    }
+
+    /// The function takes the id, a name and the numbers.
+    fn send_entry(&mut self, tag: Tag, function: &'static str, name: &[u8], numbers: &[usize]) {
+        let numbers = numbers.iter().map(|number| number.to_string().into_bytes());
+        let args: Vec<Vec<u8>> =
+            [self.manifest.id.to_string().into(), name.into()].into_iter().chain(numbers).collect();
+        let (place, entry) = (tag.at(self.lanes.identity.db), Entry::Function(function));
+        self.link.request_more(&self.replies, 1, |wire| self.store.write_call(wire, place, entry, &args));
+        self.entries_in_flight += 1;
     }
 
     /// Waits until Redis has every chunk, or returns its error.
     pub async fn finish(&mut self) -> Result<(), Bytes> {
         self.await_windows(0).await;
+        let may_be_whole = self.failure.is_none() && !self.broken;
+        if may_be_whole && self.store.cluster().is_some() && !std::mem::replace(&mut self.is_confirmed, true) {
+            self.confirm().await;
+        }
         if std::mem::take(&mut self.broken) {
             // A chunk may be there and blank. A commit knows what to answer for an id that was never staged.
             self.manifest.id = Id(rand::random());
+            self.is_confirmed = true;
         }
         self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// A link to a cluster outlives a failover, which may have lost chunks from the middle and left them blank.
+    async fn confirm(&mut self) {
+        if self.manifest.seal.spread {
+            self.store.await_replicas().await;
+        }
+        let (mut keys, chunks) = (self.store.namespace.stored_chunks(&self.manifest), self.manifest.chunks());
+        for batch in
+            (0..chunks).step_by(MOST_CHUNKS_A_WINDOW).map(|first| first..chunks.min(first + MOST_CHUNKS_A_WINDOW))
+        {
+            self.in_flight.push_back(batch.len());
+            self.link.request_more(&self.replies, batch.len(), |wire| {
+                batch.for_each(|index| wire.command(&[b"STRLEN", keys.at(index)]));
+            });
+            self.await_windows(0).await;
+        }
     }
 
     async fn await_windows(&mut self, leaving: usize) {
         let count: usize = self.in_flight.drain(..self.in_flight.len().saturating_sub(leaving)).sum();
         for _ in 0..count {
             match self.replies.checked().await {
-                Ok(reply) => self.broken |= frame::is_nil(&reply),
+                Ok(reply) => self.broken |= frame::is_nil(&reply) || frame::integer(&reply) == Some(0),
                 Err(error) => _ = self.failure.get_or_insert(Bytes::copy_from_slice(&error)),
             }
         }
@@ -125,14 +182,14 @@ impl Store {
     }
 }
 
-/// One `SET` for each chunk in `bytes`, from chunk number `first`. With `XX`, it fills only a chunk that a script has
-/// entered in the ledger.
-pub fn fill_chunks(wire: &mut Wire, namespace: &Namespace, manifest: &Manifest, first: usize, mut bytes: Bytes) {
-    let mut keys = namespace.chunks(manifest.tag, manifest.id);
-    for index in first..first + bytes.len().div_ceil(manifest.stride) {
+/// One `SET` for each chunk, from number `first`. With `XX`, it fills only a chunk that a script has entered in the
+/// ledger.
+pub fn fill_chunks(wire: &mut Wire, namespace: &Namespace, manifest: &Manifest, first: usize, chunks: Vec<Bytes>) {
+    let mut keys = namespace.stored_chunks(manifest);
+    for (index, chunk) in (first..).zip(chunks) {
         wire.put(b"*5\r\n$3\r\nSET\r\n");
         wire.bulk(keys.at(index));
-        wire.shared_bulk(bytes.split_to(manifest.stride.min(bytes.len())));
+        wire.shared_bulk(chunk);
         wire.put(b"$2\r\nXX\r\n$7\r\nKEEPTTL\r\n");
     }
 }

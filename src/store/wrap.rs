@@ -6,6 +6,7 @@ use bytes::Bytes;
 use memchr::memmem;
 
 use super::linker::minify;
+use super::unseal::GATHERED;
 use super::{Store, shim};
 use crate::command::COMMANDS;
 use crate::resp::frame::contains;
@@ -14,14 +15,16 @@ use crate::resp::frame::contains;
 pub const TWIN: &[u8] = b"morsel__";
 
 const OPENING: &str = "--[[morsel]]";
-/// Takes away the last key, if the context says that it is morsel's guard.
-const UNGUARD: &str = "if select(6,struct.unpack('>I4Bc0Bc0c8BB',ARGV[#ARGV]))==2 then table.remove(KEYS)end ";
 const CLOSING: &str = ";--[[/morsel]]";
 
 impl Store {
     /// `None` if the first line asks for another language than Lua.
     pub fn wrap_script(&self, source: &[u8]) -> Option<Bytes> {
-        let unguard = if self.cluster().is_some() { UNGUARD } else { "" };
+        let unguard = self.cluster().map_or(String::new(), |_| {
+            let is_guarded = "select(6,struct.unpack('>I4Bc0Bc0c8BB',ARGV[#ARGV]))==2";
+            let refusal = format!("{is_guarded} and {}(redis,KEYS,ARGV[#ARGV])", self.unguard());
+            format!("do local refusal={refusal}if refusal then return refusal end end ")
+        });
         // Without one of these, a script cannot get at `redis.call`, and only the context must go.
         if !["call", "[", "load", "pairs", "next", "rawget"].iter().any(|way| contains(source, way.as_bytes())) {
             return insert(source, &format!("{unguard}table.remove(ARGV)"));
@@ -47,9 +50,15 @@ impl Store {
     }
 
     pub fn wrap_library(&self, source: &[u8]) -> Option<Bytes> {
-        let functions = minify(include_str!("functions.lua"));
+        let functions = minify(include_str!("functions.lua")).replace("UNGUARD", &self.unguard());
         let prelude = format!("{} {}", self.shim(source, "@user_function"), functions);
         insert(source, &prelude).filter(|_| source.starts_with(b"#!"))
+    }
+
+    /// A Lua function that takes morsel's guard away from the keys. If the guard asks, it checks that none is spread.
+    fn unguard(&self) -> String {
+        let check = self.scripts.linker.link("return refuse_spread(keys)");
+        format!("(function(redis,keys,context)if table.remove(keys):find('{GATHERED}$')then {check}end end)")
     }
 
     fn shim(&self, source: &[u8], chunk_name: &str) -> String {

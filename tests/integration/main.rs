@@ -27,6 +27,7 @@ mod operation;
 mod protocol;
 mod reads;
 mod scripts;
+mod sealed;
 mod sentinel;
 mod settings;
 mod slices;

@@ -37,6 +37,7 @@ impl Replies<'_> {
             store.chores.note_write();
         }
         if frame::is_error(&reply) {
+            let Some(reply) = self.unless_sealed(reply, call.tag(store), true).await else { return Ok(()) };
             metrics.count_error(&reply);
             if !self.is_lost_script(&reply, call.awaited) {
                 let error = in_native_words(session, reply, &call.args).await;

@@ -9,6 +9,7 @@ mod listings;
 mod pushes;
 mod runs;
 mod scripts;
+mod sealed;
 mod slices;
 mod values;
 
@@ -34,9 +35,10 @@ struct Replies<'a> {
     /// What the commands of the open transaction expect, once Redis has queued them.
     queued: Vec<Expect>,
     /// Values that the transaction being answered read and then flushed.
-    rescued: HashMap<Id, Bytes>,
+    rescued: HashMap<Id, Vec<Bytes>>,
     /// Of the reply in hand.
     muted: bool,
+    awaits_unsealing: bool,
     likely: Vec<Download>,
     /// Its bytes so far, unless it is an error.
     emitted: Cell<usize>,
@@ -48,6 +50,7 @@ pub(super) async fn run(session: &Session) -> Closed {
         queued: Vec::new(),
         rescued: HashMap::default(),
         muted: false,
+        awaits_unsealing: false,
         likely: Vec::new(),
         emitted: Cell::new(0),
     };
@@ -130,6 +133,7 @@ impl Replies<'_> {
         };
         session.answering.set(true);
         self.muted = expect.muted || session.output.borrow().broken;
+        self.awaits_unsealing = expect.awaits_unsealing;
         self.emitted.set(0);
         match (first, &mut expect.reading) {
             (Some(piece), _) => {
@@ -175,7 +179,7 @@ impl Replies<'_> {
             Reading::Listing(command) => self.hide_keys(command, first).await?,
             Reading::Handled(call) => self.unwrap_handled(expect, call, first).await?,
             Reading::Script(call) => self.answer_script(&call, first).await?,
-            Reading::FunctionCall(name) => self.answer_function(&name, first).await?,
+            Reading::FunctionCall(call) => self.answer_function(&call.0, call.1, first).await?,
             Reading::Functions => self.hide_twins(first).await?,
             Reading::Event(event) => self.answer_event(*event, first).await?,
             Reading::Exec => self.open_exec(first).await?,

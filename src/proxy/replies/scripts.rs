@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::Replies;
+use crate::format::Tag;
 use crate::proxy::expect::ScriptCall;
 use crate::proxy::session::Closed;
 use crate::resp::{Wire, frame};
@@ -31,15 +32,17 @@ impl Replies<'_> {
         if !is_error && frame::bulk(&first.bytes) != Some(&call.wrapped) {
             return self.pass(first).await;
         }
-        self.emit(replace(&self.whole(first).await?, &call.wrapped, &call.sha));
+        if let Some(reply) = self.unless_sealed(self.whole(first).await?, call.tag, false).await {
+            self.emit(replace(&reply, &call.wrapped, &call.sha));
+        }
         Ok(())
     }
 
-    pub(super) async fn answer_function(&mut self, name: &[u8], first: Piece) -> Result<(), Closed> {
+    pub(super) async fn answer_function(&mut self, name: &[u8], tag: Tag, first: Piece) -> Result<(), Closed> {
         if !frame::is_error(&first.bytes) {
             return self.pass(first).await;
         }
-        let error = self.whole(first).await?;
+        let Some(error) = self.unless_sealed(self.whole(first).await?, tag, false).await else { return Ok(()) };
         if error == "-ERR Function not found\r\n" {
             let lanes = self.session.proxy.store.upkeep_lanes(&self.session.lanes());
             let libraries = lanes.shared(Lane::Small).call(&[b"FUNCTION", b"LIST"]).await;

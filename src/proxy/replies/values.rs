@@ -9,7 +9,7 @@ use crate::proxy::expect::{Call, Expect, Reading};
 use crate::proxy::rights;
 use crate::proxy::session::Closed;
 use crate::resp::{Wire, frame};
-use crate::store::{Download, Entry, Loss, Miss, Snapshot};
+use crate::store::{DAMAGED, Download, Entry, Loss, Miss, Snapshot};
 use crate::upstream::Piece;
 
 /// Up to this many bytes are fetched before the reply begins. More are leased, and streamed as the client reads.
@@ -20,7 +20,6 @@ const MOST_REPEATS: u8 = 4;
 
 const REPLACED: &str = "TRYAGAIN morsel: the value was replaced while it was being read";
 const UNREAD: &str = "TRYAGAIN morsel: the command has run, but the value that it gave could not be read";
-const DAMAGED: &str = "ERR morsel: this value is damaged: a chunk is missing, and Redis cannot have evicted it";
 
 pub(super) enum Part {
     Bytes(Bytes),
@@ -45,10 +44,11 @@ pub(super) fn may_hold_manifest(reply: &[u8]) -> bool {
     }
 }
 
-/// The ids and values in the reply of the script `rescue`.
-pub(super) fn rescued_in(reply: &Bytes) -> impl Iterator<Item = (Id, Bytes)> {
-    let mut fields = frame::elements(reply).filter_map(frame::bulk);
-    std::iter::from_fn(move || Some((Id::parse(fields.next()?)?, reply.slice_ref(fields.next()?))))
+/// The ids and chunks in the reply of the script `rescue`.
+pub(super) fn rescued_in(reply: &Bytes) -> impl Iterator<Item = (Id, Vec<Bytes>)> {
+    let mut fields = frame::elements(reply);
+    let chunks = |list| frame::elements(list).filter_map(frame::bulk).map(|chunk| reply.slice_ref(chunk)).collect();
+    std::iter::from_fn(move || Some((Id::parse(frame::bulk(fields.next()?)?)?, chunks(fields.next()?))))
 }
 
 impl Replies<'_> {
@@ -101,10 +101,10 @@ impl Replies<'_> {
         let (session, lanes) = (self.session, self.session.lanes());
         for part in &mut parts {
             if let Part::Value(_, snapshot) = part
-                && let Some(bytes) = self.rescued.get(&snapshot.manifest.id).filter(|it| it.len() >= snapshot.range.end)
+                && let Some(bytes) = self.rescued.get(&snapshot.manifest.id).and_then(|it| snapshot.cut_from(it))
             {
                 let mut wire = Wire::default();
-                wire.shared_bulk(bytes.slice(snapshot.range.clone()));
+                wire.shared_bulk(bytes.into_bytes());
                 *part = Part::Bytes(wire.into_bytes());
             }
         }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use tokio::time::timeout;
 
+use super::sealed::Wanted;
 use super::values::ONE_FLIGHT;
 use super::{Requests, Taken};
 use crate::command::{Args, Command, Treatment};
@@ -55,7 +56,7 @@ impl Requests<'_> {
                     held += call.args[at].len() + super::ARGUMENT_COST;
                     continue;
                 }
-                let manifest = self.store.new_manifest(&call.args[at - command.value_gap()], call.args[at].len());
+                let manifest = self.new_manifest(&call.args[at - command.value_gap()], call.args[at].len());
                 let bytes = self.stand_in(&mut call, at, manifest);
                 if let Some(owner) = self.owner_to_stage(&call, missing.as_deref(), &mut refusal).await {
                     call.uploads.push(self.stage(owner, manifest, bytes).await);
@@ -75,7 +76,7 @@ impl Requests<'_> {
                 Some(Some(span)) if span.len() > ONE_FLIGHT && self.is_split(command, &call.args, &span) => {
                     let at = call.args.len();
                     call.args.push(Bytes::new());
-                    let manifest = self.store.new_manifest(&call.args[at - command.value_gap()], span.len());
+                    let manifest = self.new_manifest(&call.args[at - command.value_gap()], span.len());
                     self.stand_in(&mut call, at, manifest);
                     let owner = self.owner_to_stage(&call, missing.as_deref(), &mut refusal).await;
                     call.uploads.extend(self.stream(span, owner.map(|owner| (owner, manifest))).await?);
@@ -104,6 +105,9 @@ impl Requests<'_> {
         } else if let Some(refusal) = refusal {
             self.refuse_natively_or(&call.args, refusal).await;
         } else {
+            if plan::is_conditional(call.command, &call.args) {
+                self.unseal_ahead(&Wanted::all_of(self.db(), vec![call.args[1].clone()], &call.args)).await;
+            }
             self.commit_staged(call).await;
         }
         Ok(())

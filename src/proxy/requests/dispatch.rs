@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{ReplyMode, Requests, Taken};
-use crate::command::{Args, Command, Effect, Treatment};
+use crate::command::{Args, Command, Effect, Sliced, Treatment};
 use crate::plan::{self, Plan};
 use crate::proxy::expect::Expect;
 use crate::proxy::session::Closed;
@@ -49,6 +49,13 @@ impl Requests<'_> {
         {
             (plan, sliced) = (Plan::Forward, None);
         }
+        match self.wanted_by(&request, plan) {
+            Some(wanted) => Box::pin(self.execute_unsealed(request, plan, sliced, wanted)).await,
+            None => self.execute(request, plan, sliced).await,
+        }
+    }
+
+    pub(super) async fn execute(&mut self, request: Taken, plan: Plan, sliced: Option<Sliced>) -> Result<(), Closed> {
         match plan {
             Plan::Forward | Plan::Hide | Plan::Emulate(_) if let Some(row) = sliced => {
                 self.slice(request, row, plan).await

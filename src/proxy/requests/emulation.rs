@@ -112,7 +112,11 @@ impl Requests<'_> {
             return self.refuse(refusal).await;
         }
         let may_track = matches!(self.route, super::Route::Kept) && !call.only_reads();
-        let entry = if may_track { Entry::UntrackedHandler(handler) } else { Entry::Handler(handler) };
+        let entry = match () {
+            () if may_track => Entry::UntrackedHandler(handler),
+            () if self.may_repeat => Entry::RepeatableHandler(handler),
+            () => Entry::Handler(handler),
+        };
         let script = self.store.script(call.sliced.map_or(entry, |it| Entry::Sliced(it.row)));
         let reads_in_place = matches!(call.command.treatment, Treatment::Aware(_) | Treatment::Counts(_));
         let read_only =

@@ -16,7 +16,7 @@ const UNDEFINED: &str = "morsel_rehearsal";
 impl Requests<'_> {
     pub(super) async fn fcall(&mut self, request: Taken) {
         let (name, twin) = (request.args[1].clone(), Bytes::from([TWIN, &request.args[1]].concat()));
-        let reading = Reading::FunctionCall(Box::new(name));
+        let reading = Reading::FunctionCall(Box::new((name, self.tag_of(&request))));
         if !counts_keys(&request) {
             return self.send_changed(&[&[request.args[0].clone(), twin], &request.args[2..]].concat(), reading).await;
         }

@@ -14,6 +14,7 @@ mod functions;
 mod routing;
 mod runs;
 mod scripts;
+mod sealed;
 mod slices;
 mod transaction;
 mod unknown;
@@ -33,6 +34,7 @@ use self::routing::Route;
 use self::transaction::Transaction;
 use super::session::{Closed, Session};
 use crate::command::{Args, Command};
+use crate::format::Tag;
 use crate::plan::Policy;
 use crate::resp::{ProtocolError, RequestLimits, RequestScanner, frame};
 use crate::store::{Eviction, Sha, Store};
@@ -47,6 +49,7 @@ const MOST_UNREAD: usize = 64 << 20;
 const ARGUMENT_COST: usize = 48;
 
 /// A whole request, taken out of the input.
+#[derive(Clone)]
 pub(super) struct Taken {
     command: &'static Command,
     raw: Bytes,
@@ -76,6 +79,8 @@ struct Requests<'a> {
     reached_at: Option<SocketAddr>,
     /// Of the script in hand, in a cluster: it declares morsel's guard.
     guards_script: bool,
+    /// Of the request in hand: it will be sent again if it meets a sealed value.
+    may_repeat: bool,
     route: Route,
     transaction: Option<Transaction>,
     reply_mode: ReplyMode,
@@ -101,6 +106,7 @@ pub(super) async fn run(session: &Session, is_local: bool, reached_at: Option<So
         is_local,
         reached_at,
         guards_script: false,
+        may_repeat: false,
         route: Route::default(),
         transaction: None,
         reply_mode: ReplyMode::On,
@@ -169,6 +175,11 @@ impl Requests<'_> {
     #[inline]
     fn observe(&mut self, command: &'static Command, args: &impl Args, size: usize) {
         self.sample = self.session.proxy.watch.request(command, args, size, || self.db());
+    }
+
+    /// That of its first key's slot.
+    fn tag_of(&self, request: &Taken) -> Tag {
+        self.store.tag_for(request.command, &request.args)
     }
 
     async fn await_input(&mut self, argument: Option<Range<usize>>) -> Result<(), Closed> {

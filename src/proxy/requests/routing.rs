@@ -127,6 +127,7 @@ impl Requests<'_> {
     #[inline]
     pub(super) fn send(&mut self, mut expect: Expect, replies: usize, write: impl FnOnce(&mut Wire)) {
         expect.muted |= self.muted;
+        expect.awaits_unsealing = self.may_repeat;
         if let Some(sample) =
             self.sample.take_if(|_| !matches!(expect.reading, Reading::Dropped(_) | Reading::Run { .. }))
         {

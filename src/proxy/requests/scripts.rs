@@ -5,7 +5,6 @@ use bytes::Bytes;
 use super::emulation::Delivery;
 use super::{Requests, Taken};
 use crate::command::Args;
-use crate::format::Tag;
 use crate::plan::Plan;
 use crate::proxy::expect::{Expect, Reading, ScriptCall};
 use crate::resp::frame;
@@ -33,8 +32,14 @@ impl Requests<'_> {
                 _ => ("evalsha_ro", Bytes::copy_from_slice(&script.sha)),
             };
             let awaited = delivery == Delivery::ShaAwaited;
-            let call =
-                ScriptCall { sha, wrapped: script.sha, defines: true, by_sha: delivery != Delivery::Body, awaited };
+            let call = ScriptCall {
+                sha,
+                wrapped: script.sha,
+                tag: self.tag_of(&request),
+                defines: true,
+                by_sha: delivery != Delivery::Body,
+                awaited,
+            };
             self.send_with_context(&request, name, body, Reading::Script(Box::new(call)));
             if !awaited || !self.was_script_lost().await {
                 return self.follow_script(may_flush).await;
@@ -52,8 +57,14 @@ impl Requests<'_> {
             Err(error) => return self.refuse(error).await,
         };
         let may_flush = self.make_way(&request, Some(&sha)).await;
-        let reading =
-            Reading::Script(Box::new(ScriptCall { sha, wrapped, defines: false, by_sha: false, awaited: false }));
+        let reading = Reading::Script(Box::new(ScriptCall {
+            sha,
+            wrapped,
+            tag: self.tag_of(&request),
+            defines: false,
+            by_sha: false,
+            awaited: false,
+        }));
         self.send_with_context(&request, request.command.name, Bytes::copy_from_slice(&wrapped), reading);
         self.follow_script(may_flush).await;
     }
@@ -93,16 +104,19 @@ impl Requests<'_> {
             (None, Some(link)) => link.note_script(),
             (None, None) => {}
         }
-        let (keys, is_guarded) = (request.args.natural(2).unwrap_or(0), self.guards_script);
-        let tag = if keys > 0 { store.tag_of(&request.args[3]) } else { Tag::HOME };
+        let (keys, is_guarded, may_repeat) =
+            (request.args.natural(2).unwrap_or(0), self.guards_script, self.may_repeat);
+        let tag = self.tag_of(request);
         self.send(expect, 1, |wire| {
             wire.header(b'*', request.args.len() + 1 + usize::from(is_guarded));
             wire.bulk(name.as_bytes());
             wire.shared_bulk(first);
             wire.number(keys + usize::from(is_guarded));
             request.args[3..3 + keys].iter().for_each(|key| wire.bulk(key));
-            if is_guarded {
-                store.write_guard(wire, tag);
+            match is_guarded {
+                true if may_repeat => store.write_gathered_guard(wire, tag),
+                true => store.write_guard(wire, tag),
+                false => {}
             }
             request.args[3 + keys..].iter().for_each(|arg| wire.shared_bulk(arg.clone()));
             store.write_context(wire, tag.at(db), is_guarded);
@@ -119,7 +133,14 @@ impl Requests<'_> {
                 request.args[2] = script.body.clone();
                 // A client loads a script when it has met NOSCRIPT, so the entry in Redis may be gone.
                 self.store.catalog.learn(sha, script.sha);
-                let call = ScriptCall { sha, wrapped: script.sha, defines: true, by_sha: false, awaited: false };
+                let call = ScriptCall {
+                    sha,
+                    wrapped: script.sha,
+                    tag: self.tag_of(&request),
+                    defines: true,
+                    by_sha: false,
+                    awaited: false,
+                };
                 self.send_changed(&request.args, Reading::Script(Box::new(call))).await;
             }
             (subcommand @ (b"exists" | b"show"), _) => {

@@ -9,6 +9,7 @@ use std::task::Poll;
 use bytes::Bytes;
 
 use super::routing::LARGE_REQUEST;
+use super::sealed::Wanted;
 use super::{Requests, Taken};
 use crate::command::Args;
 use crate::format::{Manifest, Tag};
@@ -34,6 +35,8 @@ pub(super) struct Transaction {
     pub staged: Vec<(std::rc::Rc<Lanes>, Bytes, Manifest)>,
     /// Keys that must still be plain at EXEC, and the error if one is not.
     pub guarded: Vec<(u32, Vec<Bytes>, Bytes)>,
+    /// Unsealed just before EXEC.
+    pub sealed: Vec<Wanted>,
     /// The databases and keys whose values it has read, as arguments for `rescue`.
     reads: Wire,
     read_count: usize,
@@ -79,6 +82,9 @@ impl Requests<'_> {
     }
 
     pub(super) async fn exec(&mut self, request: Taken) {
+        for wanted in self.transaction.as_mut().map(|it| std::mem::take(&mut it.sealed)).unwrap_or_default() {
+            self.unseal_ahead(&wanted).await;
+        }
         let Some(transaction) = &mut self.transaction else { return self.pass(request, Plan::Forward).await };
         let (staged, guarded) = (std::mem::take(&mut transaction.staged), std::mem::take(&mut transaction.guarded));
         // An error at the commit would not stop the other commands, so it is looked for now.

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::sealed::Wanted;
 use super::{Requests, Taken};
 use crate::plan::Refusal;
 use crate::proxy::expect::Reading;
@@ -28,6 +29,7 @@ impl Requests<'_> {
             {
                 return self.refuse(refusal).await;
             }
+            self.unseal_ahead(&Wanted::all_of(self.db(), keys.clone(), &request.args)).await;
             let reply = self.store.run_in(&lanes, tag, Entry::Handler("thaw_keys"), &args).await;
             if let Some(error) =
                 [&reply[..]].into_iter().chain(frame::elements(&reply)).find(|part| frame::is_error(part))

@@ -31,7 +31,7 @@ impl Requests<'_> {
             (2..call.args.len()).filter(|&at| plan::splits(call.command, &call.args, at, &policy)).collect();
         let mut values = Vec::with_capacity(places.len());
         for at in places {
-            let manifest = self.store.new_manifest(&call.args[at - call.command.value_gap()], call.args[at].len());
+            let manifest = self.new_manifest(&call.args[at - call.command.value_gap()], call.args[at].len());
             values.push((self.stand_in(&mut call, at, manifest), manifest));
         }
         let rights = self.chunking_rights().await;
@@ -40,7 +40,8 @@ impl Requests<'_> {
         }
         self.store.wait_for_room().await;
         let count: usize = values.iter().map(|(_, manifest)| manifest.chunks()).sum();
-        let is_modest = request.raw.len() <= ONE_FLIGHT && count <= MOST_CHUNKS_A_FLIGHT;
+        let is_spread = values.iter().any(|(_, manifest)| manifest.seal.spread);
+        let is_modest = request.raw.len() <= ONE_FLIGHT && count <= MOST_CHUNKS_A_FLIGHT && !is_spread;
         let in_one_flight = match &self.transaction {
             Some(transaction) => is_modest || transaction.has_flush,
             // morsel's EXEC would end the client's WATCH.
@@ -53,13 +54,19 @@ impl Requests<'_> {
             return self.commit_staged(call).await;
         }
         let mut chunks = Wire::default();
-        values
-            .into_iter()
-            .for_each(|(bytes, manifest)| fill_chunks(&mut chunks, &self.store.namespace, &manifest, 0, bytes));
+        for (bytes, manifest) in values {
+            let stored = self.store.chunks_of(&manifest, bytes).await;
+            fill_chunks(&mut chunks, &self.store.namespace, &manifest, 0, stored);
+        }
         let is_simple = call.args.len() <= MOST_SIMPLE_ARGUMENTS && !plan::is_conditional(call.command, &call.args);
         self.route(if chunks.len() < SLIGHT { Lane::Small } else { Lane::Bulk }).await;
         self.call(call, if is_simple { "commit_simple" } else { "commit_inline" }, &rights, Some((chunks, count)))
             .await;
+    }
+
+    /// A later command of a transaction could not wait for a value to be gathered.
+    pub(super) fn new_manifest(&self, key: &[u8], length: usize) -> Manifest {
+        self.store.sealed_manifest(key, length, self.transaction.is_none())
     }
 
     /// Puts the manifest in a value's place, and returns the value.

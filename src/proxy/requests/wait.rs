@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::{Requests, Taken};
 use crate::proxy::expect::Reading;
 use crate::proxy::rights;
-use crate::resp::{Wire, frame};
+use crate::resp::frame;
 
 /// In a transaction, WAIT does not block. This many milliseconds let healthy replicas confirm the marker.
 const BRIEFLY: &str = "100";
@@ -25,7 +25,7 @@ impl Requests<'_> {
         self.borrow_link().await;
         self.await_replies().await;
         self.session.hidden_error.take();
-        let (marks, count) = self.marks();
+        let (marks, count) = self.store.marks();
         self.send(Reading::Dropped(count).into(), count, |wire| wire.append(marks));
         self.await_replies().await;
         let reply = match self.session.hidden_error.take() {
@@ -44,7 +44,7 @@ impl Requests<'_> {
     /// On a link of morsel's own, where the marker cannot be written on the client's.
     async fn wait_aside(&self, args: &[Bytes]) -> Bytes {
         let link = self.store.own(0).borrow();
-        let (marks, count) = self.marks();
+        let (marks, count) = self.store.marks();
         let marked = link.request(count, |wire| wire.append(marks));
         for _ in 0..count {
             if let Err(error) = marked.checked().await {
@@ -55,15 +55,5 @@ impl Requests<'_> {
         let reply = link.request(1, |wire| wire.shared_command(args)).next().await;
         self.session.blocked_aside.set(false);
         reply
-    }
-
-    /// Writes for every primary, and their number.
-    fn marks(&self) -> (Wire, usize) {
-        let (mut wire, tags) = (Wire::default(), self.store.tags_of_primaries());
-        for marker in tags.iter().map(|&tag| self.store.namespace.marker(tag)) {
-            wire.command(&[b"SET", marker.as_bytes(), b""]);
-            wire.command(&[b"UNLINK", marker.as_bytes()]);
-        }
-        (wire, 2 * tags.len())
     }
 }

@@ -58,7 +58,7 @@ function count_orphans(from, slack)
   local counts = { 0, 0, 0, 0, 0 }
   counts[1] = walk_ledger(from, function(records, shard)
     for _, record in ipairs(records) do
-      if record.state >= RETIRED or record.state == LIVE
+      if record.state >= RETIRED or record.state == LIVE and record.kind ~= PART
         and not (record.kind == 0 and holds(record.owner, record.id) or record.kind > 0 and serves_a_key(record))
         or record.state == UPLOADING and record.leased <= now() then
         local due = tonumber(call('zscore', base .. 'd:' .. shard, record.id)) or 0
@@ -167,13 +167,14 @@ function examine_value(manifest, key, from, to)
     return {}
   end
   local value, lacking, may_go = parse(manifest, key), 0, evictable(key)
-  if may_go then
+  if is_spread(value) then
+    lacking = 0
+  elseif may_go then
     -- STRLEN would make them look used.
     lacking = to - from - on_chunks('exists', value.id, tonumber(from), tonumber(to))
   else
     for index = tonumber(from), to - 1 do
-      local length = try('strlen', chunk_key(value.id, index))
-      lacking = lacking + ((failure(length) or length < chunk_length(value, index)) and 1 or 0)
+      lacking = lacking + (has_chunk(value, index) and 0 or 1)
     end
   end
   local record = load_record(value.id)

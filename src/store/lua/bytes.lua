@@ -9,6 +9,7 @@ missing = nil
 
 ---@type fun(value: Value)
 function lose(value)
+  require_gathered(value)
   missing = value
   error(LOST, 0)
 end
@@ -18,7 +19,14 @@ function chunk_length(value, index)
   return math.min(value.stride, value.length - index * value.stride)
 end
 
--- The key of a chunk that is known to be there.
+-- Whether a chunk is there, plain or compressed.
+---@type fun(value: Value, index: integer): boolean
+function has_chunk(value, index)
+  local length = try('strlen', chunk_key(value.id, index))
+  return not failure(length) and length >= (value.codec > 0 and 1 or chunk_length(value, index))
+end
+
+-- The key of a plain chunk that is known to be there.
 ---@type fun(value: Value, index: integer): string
 function present_chunk(value, index)
   local key = chunk_key(value.id, index)
@@ -35,7 +43,8 @@ function read_range(value, first, last)
   for index = math.floor(first / value.stride), math.floor(last / value.stride) do
     local offset = index * value.stride
     local from, to = math.max(first - offset, 0), math.min(last - offset, value.stride - 1)
-    local part = call('getrange', chunk_key(value.id, index), from, to)
+    local plain = expanded(value, index)
+    local part = plain and plain:sub(from + 1, to + 1) or call('getrange', chunk_key(value.id, index), from, to)
     if #part ~= to - from + 1 then
       lose(value)
     end

@@ -116,9 +116,10 @@ end
 ---@type fun(value: Value): Record
 function checked_upload(value)
   local record = load_record(value.id)
-  -- A failover loses only the latest writes, so a last chunk that is filled proves that all are.
-  if record and record.state == UPLOADING and record.chunks == value.chunks and is_whole(value)
-    and call('strlen', chunk_key(value.id, value.chunks - 1)) > 0 then
+  -- A failover loses only the latest writes, so a last chunk that is filled proves that all are. Parts in other slots
+  -- are the proxy's to check.
+  if record and record.state == UPLOADING and (record.parts > 0 or record.chunks == value.chunks and is_whole(value)
+    and call('strlen', chunk_key(value.id, value.chunks - 1)) > 0) then
     return record
   end
   if eviction ~= ANY_KEY or record and record.state ~= UPLOADING then

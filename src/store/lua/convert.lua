@@ -51,7 +51,8 @@ function thaw_if_small(key)
   if not value then
     return {}
   end
-  local thawed = converts_at_once(value.length, value.stride) and not attempt(thaw, value)
+  local is_sealed = value.codec > 0 or value.spread
+  local thawed = not is_sealed and converts_at_once(value.length, value.stride) and not attempt(thaw, value)
   return { thawed and 1 or 0, garbage, value.manifest }
 end
 

@@ -7,7 +7,7 @@ function extend(value, tail)
   if call('strlen', last) ~= value.stride - room then
     lose(value)
   end
-  local grown, record = describe(value.id, value.length + #tail, value.stride, value.key), record_of(value)
+  local grown, record = describe(value.id, value.length + #tail, value.stride, value.key, value.codec), record_of(value)
   record.chunks, record.bytes = grown.chunks, grown.length
   save(record)
   if #tail < room then
@@ -49,8 +49,12 @@ function on_append(a)
   end
   -- Appending nothing has Redis check the client's rights and its memory, and send the notification.
   check_access()
+  local plain_end = value and (require_gathered(value) or expanded(value, value.chunks - 1))
   call(a[1], key, '')
   if value then
+    if plain_end then
+      call('set', chunk_key(value.id, value.chunks - 1), plain_end, 'KEEPTTL')
+    end
     return extend(value, tail)
   elseif length > 0 then
     return extend(split(key, length), tail)

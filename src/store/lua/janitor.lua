@@ -23,6 +23,7 @@ function free(record)
   count_chunks(record, left - record.chunks)
   allowance = allowance - (record.chunks - left) - 2
   if left == 0 then
+    let_parts_go(record)
     strike(record)
     return true
   end
@@ -88,6 +89,8 @@ end
 function look(record)
   if record.state == UPLOADING and record.leased > now() then
     return record.leased
+  elseif record.state == LIVE and record.kind == PART then
+    return look_at_part(record)
   elseif record.state == LIVE and record.kind > 0 then
     return look_at_sliced(record)
   elseif record.state == LIVE then
@@ -262,7 +265,7 @@ end
 ---@type fun(record: Record): boolean
 function seems_broken(record)
   allowance = allowance - record.chunks / 8
-  return not is_whole(record) or try('exists', record.owner) == 0
+  return not is_whole(record) or record.kind ~= PART and try('exists', record.owner) == 0
 end
 
 -- Returns how many values it saw, and how many of them were broken. It reads no owner, which would make it look used.
@@ -273,7 +276,7 @@ function hunt_shard(shard)
     local record = unpack_record(fields[at], fields[at + 1])
     recorded[record.id], allowance = true, allowance - 1
     if record.state == LIVE and (eviction == ANY_KEY or record.expiry > 0) then
-      local is_suspect = (record.kind > 0 and sliced_seems_broken or seems_broken)(record)
+      local is_suspect = (record.kind > 0 and record.kind ~= PART and sliced_seems_broken or seems_broken)(record)
       found = found + (is_suspect and not look(record) and 1 or 0)
     end
   end

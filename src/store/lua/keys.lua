@@ -48,8 +48,9 @@ function on_copy(a)
     return run(a)
   end
   local value, old = chunked(a[2]), in_database(target, function() return chunked_here(a[3]) end)
-  local copy = value and describe(new_id(), value.length, value.stride, a[3])
+  local copy = value and describe(new_id(), value.length, value.stride, a[3], value.codec)
   if value and copy then
+    require_gathered(value)
     if not is_whole(value) then
       lose(value)
     end
@@ -80,6 +81,7 @@ function on_move(a)
   local value = chunked(a[2])
   local record
   if value then
+    require_gathered(value)
     begin_writing()
     record = record_of(value)
   end
@@ -105,8 +107,11 @@ end
 function on_persist(a)
   local value = chunked(a[2])
   local record = value and load_record(value.id)
-  if value and eviction ~= NEVER and not is_whole(value) then
-    lose(value)
+  if value and eviction ~= NEVER then
+    require_gathered(value)
+    if not is_whole(value) then
+      lose(value)
+    end
   end
   local reply = run(a)
   if value and (not record or record.expiry > 0) and not failure(reply) then

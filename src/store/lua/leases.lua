@@ -98,8 +98,11 @@ end
 ---@type fun(manifest: string, key: string): string
 function explain_loss(manifest, key)
   local value = parse(manifest, key)
-  local record = load_record(value.id)
-  if pcall(function() for index = 0, value.chunks - 1 do present_chunk(value, index) end end) then
+  local record, present = load_record(value.id), 0
+  while present < value.chunks and has_chunk(value, present) do
+    present = present + 1
+  end
+  if present == value.chunks then
     return 'replaced'
   elseif not holds(key, value.id) then
     return record and record.state ~= FREEING and eviction ~= NEVER and 'replaced and evicted' or 'replaced'
@@ -112,7 +115,7 @@ function explain_loss(manifest, key)
   return 'evicted'
 end
 
--- Every version of these keys' values, with its id, for reads that a flush in the same transaction would cut off.
+-- Every version of these keys' values, as its id and its chunks, for reads that a flush in the same transaction would cut off.
 -- The arguments are pairs of a database and a key. It reads the whole ledger, as the flush is about to.
 ---@type fun(): string[]
 function rescue()
@@ -132,7 +135,7 @@ function rescue()
             parts[index] = call('get', chunk_key(record.id, index - 1))
           end
           found[#found + 1] = record.id
-          found[#found + 1] = table.concat(parts)
+          found[#found + 1] = parts
         end
       end
     end

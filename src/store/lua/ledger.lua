@@ -2,7 +2,8 @@
 
 ---@class Record
 ---@field id string
----@field kind integer 0 for a string; slices/members.lua has the others.
+---@field kind integer 0 for a string; slices/members.lua and spread.lua have the others.
+---@field parts integer Of a spread value that has not been gathered; otherwise 0.
 ---@field state integer
 ---@field expiry number The deadline that its chunks carry, or 0.
 ---@field since number When it entered its state.
@@ -30,8 +31,9 @@ garbage = 0
 ---@type fun(id: string, packed: string): Record
 function unpack_record(id, packed)
   local kind, state, expiry, since, leased, pinned, readers, chunks, bytes, at = struct.unpack('>BBddddI4I4d', packed)
-  return { id = id, kind = kind, state = state, expiry = expiry, since = since, leased = leased, pinned = pinned,
-    readers = readers, chunks = chunks, bytes = bytes, owner = packed:sub(at) }
+  local parts = kind > 128 and kind - 128 or 0
+  return { id = id, kind = parts > 0 and 0 or kind, parts = parts, state = state, expiry = expiry, since = since,
+    leased = leased, pinned = pinned, readers = readers, chunks = chunks, bytes = bytes, owner = packed:sub(at) }
 end
 
 ---@type fun(id: string): Record?
@@ -43,7 +45,7 @@ end
 ---@type fun(r: Record)
 function save(r)
   call('hset', base .. 'l:' .. r.id:sub(1, 3), r.id, struct.pack('>BBddddI4I4d',
-    r.kind, r.state, r.expiry, r.since, r.leased, r.pinned, r.readers, r.chunks, r.bytes) .. r.owner)
+    r.parts > 0 and 128 + r.parts or r.kind, r.state, r.expiry, r.since, r.leased, r.pinned, r.readers, r.chunks, r.bytes) .. r.owner)
 end
 
 ---@type fun(id: string, due: number)
@@ -57,7 +59,7 @@ end
 ---@type fun(id: string, state: integer, chunks: integer, bytes: number, owner: string): Record
 function enroll(id, state, chunks, bytes, owner)
   check_slot(owner)
-  local record = { id = id, kind = 0, state = state, expiry = 0, since = now(), leased = 0, pinned = 0,
+  local record = { id = id, kind = 0, parts = 0, state = state, expiry = 0, since = now(), leased = 0, pinned = 0,
     readers = 0, chunks = chunks, bytes = bytes, owner = owner }
   save(record)
   schedule(id, now() + FIRST_LOOK)
@@ -168,18 +170,22 @@ function stamp_expiry(record, from)
   end
 end
 
--- Makes the chunks' TTL follow the owner's. Returns the owner's PTTL.
----@type fun(record: Record): number
-function follow_ttl(record)
-  local ttl = call('pttl', record.owner)
-  local expiry = expiry_for(ttl)
+---@type fun(record: Record, expiry: number)
+function follow_expiry(record, expiry)
   if math.abs(expiry - record.expiry) > 1000 then
     if expiry == 0 or record.expiry == 0 then
-      call('hincrby', base .. 'totals', 'expiring', expiry > 0 and record.chunks or -record.chunks)
+      call('hincrby', base .. 'totals', 'expiring', string.format('%d', expiry > 0 and record.chunks or -record.chunks))
     end
     record.expiry = expiry
     stamp_expiry(record, 0)
     save(record)
   end
+end
+
+-- Makes the chunks' TTL follow the owner's. Returns the owner's PTTL.
+---@type fun(record: Record): number
+function follow_ttl(record)
+  local ttl = call('pttl', record.owner)
+  follow_expiry(record, expiry_for(ttl))
   return ttl
 end

@@ -5,12 +5,15 @@
 ---@field length number
 ---@field stride integer
 ---@field chunks integer
+---@field codec integer 0 for none; codecs.lua has the others.
+---@field spread boolean
 ---@field manifest string
+---@field expanded table<integer, string>? The compressed chunks that have been read.
 ---@field key string? Its owner, if known.
 
--- The magic; then format version 1, a string, no codec and no flags.
+-- The magic; then format version 1, and a string.
 MAGIC = '\245morsel\0'
-FORM = '\1\0\0\0'
+FORM = '\1\0'
 
 ---@type fun(bytes: any): boolean
 function is_manifest(bytes)
@@ -26,10 +29,11 @@ end
 -- Nil for a manifest of a newer format or another prefix.
 ---@type fun(manifest: string, key: string?): Value?
 function parse_own(manifest, key)
-  if manifest:sub(9, 12) == FORM and manifest:sub(29, 36) == stamp then
+  local codec, flags = manifest:byte(11, 12)
+  if manifest:sub(9, 10) == FORM and codec <= 2 and flags <= 1 and manifest:sub(29, 36) == stamp then
     local length, stride = struct.unpack('>I8I4', manifest, 37)
-    local chunks = math.ceil(length / stride)
-    return { id = id_in(manifest), length = length, stride = stride, chunks = chunks, manifest = manifest, key = key }
+    return { id = id_in(manifest), length = length, stride = stride, chunks = math.ceil(length / stride),
+      codec = codec, spread = flags == 1, manifest = manifest, key = key }
   end
 end
 
@@ -40,10 +44,10 @@ function parse(manifest, key)
     or error('ERR morsel: this value was stored under another storage.prefix, or by a newer morsel', 0)
 end
 
----@type fun(id: string, length: number, stride: integer, key: string): Value
-function describe(id, length, stride, key)
+---@type fun(id: string, length: number, stride: integer, key: string, codec: integer?): Value
+function describe(id, length, stride, key, codec)
   local raw_id = id:gsub('..', function(pair) return string.char(tonumber(pair, 16)) end)
-  local body = MAGIC .. FORM .. raw_id .. stamp .. struct.pack('>I8I4', length, stride)
+  local body = MAGIC .. FORM .. string.char(codec or 0, 0) .. raw_id .. stamp .. struct.pack('>I8I4', length, stride)
   return parse(body .. redis.sha1hex(body):sub(1, 8), key)
 end
 

@@ -40,11 +40,12 @@ function on_getrange(a)
   return get_range(a, read_range)
 end
 
--- A long range is left to the proxy to stream: it gets the manifest, the first byte and the length.
+-- A long or sealed range is left to the proxy to stream: it gets the manifest, the first byte and the length.
 ---@type fun(a: Args): any
 function view_range(a)
   return get_range(a, function(value, first, last)
-    return last - first < 16384 and read_range(value, first, last) or { value.manifest, first, last - first + 1 }
+    local is_at_hand = last - first < 16384 and value.codec == 0 and not value.spread
+    return is_at_hand and read_range(value, first, last) or { value.manifest, first, last - first + 1 }
   end)
 end
 
@@ -59,8 +60,27 @@ function on_getbit(a)
   return unless_plain(a, function(value) return bit_at(value, tonumber(a[3])) end)
 end
 
+-- BITPOS for the bit `wanted` in a span of one chunk, or without it, BITCOUNT.
+---@type fun(value: Value, index: integer, span: any[], wanted: string?): number
+function scan_bits(value, index, span, wanted)
+  local plain = expanded(value, index)
+  if not plain then
+    local key = present_chunk(value, index)
+    return wanted and call('bitpos', key, wanted, unpack(span)) or call('bitcount', key, unpack(span))
+  end
+  local scale, sought, count = span[3] and span[3]:lower() == 'bit' and 1 or 8, tonumber(wanted), 0
+  for at = span[1] * scale, (span[2] + 1) * scale - 1 do
+    local set = bit.rshift(plain:byte(bit.rshift(at, 3) + 1), 7 - at % 8) % 2
+    if set == sought then
+      return at
+    end
+    count = count + set
+  end
+  return wanted and -1 or count
+end
+
 -- Goes through the chunks of a range given in bytes or bits, until `visit` returns something.
--- It gets a chunk's key, the range within it, and the number of its first bit.
+-- It gets a chunk's number and the range within it.
 ---@type fun(value: Value, first: number, last: number, unit: string?, visit: function): number?, number?
 function each_span(value, first, last, unit, visit)
   local scale = unit and unit:lower() == 'bit' and 8 or 1
@@ -71,7 +91,7 @@ function each_span(value, first, last, unit, visit)
   end
   for index = math.floor(first / width), math.floor(last / width) do
     local span = { math.max(first - index * width, 0), math.min(last - index * width, width - 1), unit }
-    local found = visit(present_chunk(value, index), span, index * value.stride * 8)
+    local found = visit(index, span)
     if found then
       return found
     end
@@ -83,7 +103,7 @@ function on_bitcount(a)
   return unless_plain(a, function(value)
     local first, last, sum = tonumber(a[3] or 0), tonumber(a[4] or -1), 0
     if not (a[4] and first < 0 and last < 0 and first > last) then
-      each_span(value, first, last, a[5], function(key, span) sum = sum + call('bitcount', key, unpack(span)) end)
+      each_span(value, first, last, a[5], function(index, span) sum = sum + scan_bits(value, index, span) end)
     end
     return sum
   end)
@@ -92,9 +112,9 @@ end
 ---@type fun(a: Args): any
 function on_bitpos(a)
   return unless_plain(a, function(value)
-    local found = each_span(value, tonumber(a[4] or 0), tonumber(a[5] or -1), a[6], function(key, span, offset)
-      local position = call('bitpos', key, a[3], unpack(span))
-      return position >= 0 and offset + position or nil
+    local found = each_span(value, tonumber(a[4] or 0), tonumber(a[5] or -1), a[6], function(index, span)
+      local position = scan_bits(value, index, span, a[3])
+      return position >= 0 and index * value.stride * 8 + position or nil
     end)
     -- With no end given, a string is taken to go on in zeros.
     return found or a[3] == '0' and not a[5] and value.length * 8 or -1
@@ -108,11 +128,19 @@ function on_memory(a)
   local value = type(usage) == 'number' and usage > 56 + #a[3] and usage < 200 + 2 * #a[3] and chunked(a[3])
   if not value then
     return usage
+  elseif is_spread(value) then
+    return usage + value.length
   end
   local function usage_of(index)
     return call('memory', 'usage', chunk_key(value.id, index)) or lose(value)
   end
-  return usage + usage_of(0) * (value.chunks - 1) + usage_of(value.chunks - 1)
+  -- Full chunks differ only if they are compressed.
+  local full = value.chunks - 1
+  local samples = math.min(full, value.codec > 0 and 16 or 1)
+  for sample = 0, samples - 1 do
+    usage = usage + usage_of(math.floor(sample * full / samples)) * full / samples
+  end
+  return math.floor(usage) + usage_of(full)
 end
 
 -- Valkey keeps a string of a manifest's length inside its key.

@@ -4,9 +4,7 @@
 
 mod lookup;
 mod reader;
-mod rules;
 mod script;
 
 pub use reader::{Members, Source};
-pub use rules::Slicing;
 pub(super) use script::{entry_code, in_prelude};

@@ -8,6 +8,7 @@ mod batch;
 mod map;
 mod merge;
 mod own;
+mod replicas;
 mod route;
 mod router;
 mod transaction;

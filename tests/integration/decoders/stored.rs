@@ -1,6 +1,6 @@
 //! The manifest, and the length of the string in a DUMP payload.
 
-use morsel::format::{Id, MANIFEST_LEN, Manifest, Namespace, Unreadable};
+use morsel::format::{Codec, Id, MANIFEST_LEN, Manifest, Namespace, Seal, Unreadable};
 use morsel::plan::Plan;
 use morsel::resp::{Request, RequestScanner};
 use proptest::collection::vec;
@@ -17,6 +17,7 @@ fn manifest() -> impl Strategy<Value = Manifest> {
         tag: morsel::format::Tag::HOME,
         length,
         stride,
+        seal: Seal { codec: [None, Some(Codec::Lz4), Some(Codec::Zstd)][id as usize % 3], spread: id % 2 == 1 },
     })
 }
 

@@ -32,11 +32,14 @@ struct Pair {
 }
 
 impl Arena {
-    pub fn start(chunk_sizes: [usize; 2], in_cluster: bool) -> Self {
+    pub fn start(chunk_sizes: [usize; 2], in_cluster: bool, seals: [&str; 2]) -> Self {
         let mut cluster = in_cluster.then(Cluster::start);
         let (store, oracle) = (cluster.as_mut().map_or_else(Redis::start, |it| it.primaries.remove(1)), Redis::start());
-        let morsels = chunk_sizes.map(|size| {
-            Morsel::before(&store).flags(&format!("--chunk-size {size}")).set("storage.grace", "1s").start()
+        let morsels = [0, 1].map(|at| {
+            let morsel = Morsel::before(&store).flags(&format!("--chunk-size {}", chunk_sizes[at]));
+            let rule =
+                if seals[at].is_empty() { String::new() } else { format!("[[rule]]\nmatch = '*'\n{}", seals[at]) };
+            morsel.config(&rule).set("storage.grace", "1s").start()
         });
         if oracle.has_command("FCALL") {
             let library = format!(
@@ -83,7 +86,8 @@ impl Arena {
 
     pub fn assert_no_leak(&self, seed: u64) {
         let start = Instant::now();
-        while let leftovers @ [_, ..] = self.store.leftovers().as_slice() {
+        let nodes = || self.cluster.iter().flat_map(Cluster::nodes).chain([&self.store]);
+        while let leftovers @ [_, ..] = nodes().flat_map(Redis::leftovers).collect::<Vec<_>>().as_slice() {
             let some = &leftovers[..leftovers.len().min(10)];
             assert!(
                 start.elapsed() < LEAK_WAIT,

@@ -3,7 +3,7 @@
 use super::ROUND;
 use super::grammar::{ALIASES, COMMANDS};
 use super::program::{INTERPRETER, Program, Step};
-use crate::support::{Command, KIB, MANIFEST_LEN, Protocol, Redis, Rng, cmd, payload};
+use crate::support::{Command, KIB, MANIFEST_LEN, Protocol, Redis, Rng, cmd, json, payload};
 
 /// Few, so that commands meet. `k1` to `k4` are what SORT's patterns reach.
 const KEYS: &[&[u8]] = &[b"k1", b"k1", b"k1", b"k2", b"k2", b"k2", b"k3", b"k4", b"{k1}:tagged", b"}{\r\n\0\xff", b""];
@@ -252,6 +252,7 @@ impl Writer<'_> {
             // A run of equal bits, which BITPOS has to follow across chunks.
             7..10 => [vec![self.rng.pick(&[0, 0xff]); len], payload(self.rng.word(), self.rng.range(0..2))].concat(),
             10 => b"\r\n$3\r\n*1\r\n".iter().copied().cycle().take(len).collect(),
+            11..15 => json(self.rng.word(), len),
             _ => payload(self.rng.word(), len),
         }
     }

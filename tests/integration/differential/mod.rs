@@ -20,31 +20,44 @@ use program::Program;
 const ROUND: u64 = 400;
 /// A run goes on after a failure, so that one fault does not hide the next.
 const MAX_FAILURES: usize = 5;
+const PLAIN: [&str; 2] = [""; 2];
 const SHRINK_TIME: Duration = Duration::from_secs(10);
 
 #[test]
 fn random_programs_get_native_replies_at_tiny_chunk_sizes() {
-    run([64, 100], ROUND, false);
+    run([64, 100], ROUND, false, PLAIN);
 }
 
 #[test]
 fn random_programs_get_native_replies_at_real_chunk_sizes() {
-    run([64 * KIB, 10 * KIB], ROUND / 3, false);
+    run([64 * KIB, 10 * KIB], ROUND / 3, false, PLAIN);
 }
 
 #[test]
 fn random_programs_get_native_replies_from_a_cluster() {
-    run([64, 100], ROUND / 4, true);
+    run([64, 100], ROUND / 4, true, PLAIN);
 }
 
-fn run(chunk_sizes: [usize; 2], quick_count: u64, in_cluster: bool) {
+#[test]
+fn random_programs_get_native_replies_from_compressed_values() {
+    run([2 * KIB, 100], ROUND / 4, false, ["compress = 'zstd'", "compress = 'lz4'"]);
+}
+
+/// The second morsel has no rule.
+#[test]
+fn random_programs_get_native_replies_from_spread_values() {
+    run([100, 64], ROUND / 8, true, ["spread = true\ncompress = 'lz4'", ""]);
+}
+
+/// `seals` is what each morsel's rule for all keys says.
+fn run(chunk_sizes: [usize; 2], quick_count: u64, in_cluster: bool, seals: [&str; 2]) {
     let variable = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().expect("a number"));
     let deadline = variable("MORSEL_SECONDS").map(|seconds| Instant::now() + Duration::from_secs(seconds));
     let now = SystemTime::UNIX_EPOCH.elapsed().expect("the time").as_micros() as u64;
     let first = variable("MORSEL_SEED").unwrap_or(if deadline.is_some() { now } else { 0 });
     let is_due = |seed: &u64| deadline.map_or(seed - first < quick_count, |deadline| Instant::now() < deadline);
 
-    let mut arena = Arena::start(chunk_sizes, in_cluster);
+    let mut arena = Arena::start(chunk_sizes, in_cluster, seals);
     let generator = Generator::new(chunk_sizes, arena.oracle(), in_cluster.then(|| arena::TAG.to_owned()));
     let (mut count, mut failures) = (0, Vec::new());
     for seed in (first..).take_while(is_due) {

@@ -29,7 +29,7 @@ pub use command::{Arg, Command};
 pub use morsel::{Morsel, MorselBuilder};
 pub use port::Port;
 pub use process::Process;
-pub use random::{Rng, payload};
+pub use random::{Rng, json, payload};
 pub use redis::{MANIFEST_LEN, PREFIX, Redis};
 pub use relay::{Hold, Relay};
 pub use reply::Reply;

@@ -36,3 +36,27 @@ pub fn payload(seed: u64, len: usize) -> Vec<u8> {
     bytes.truncate(len);
     bytes
 }
+
+/// Made-up orders as an API would give them, cut off at `len`. Their ids, times and amounts are random.
+pub fn json(seed: u64, len: usize) -> Vec<u8> {
+    const WORDS: [&str; 16] = [
+        "amber", "bottle", "cable", "desk", "engine", "filter", "garden", "hammer", "island", "jacket", "kettle",
+        "ladder", "mirror", "needle", "orange", "pillow",
+    ];
+    let (mut rng, mut text) = (Rng(seed), String::from("["));
+    while text.len() < len {
+        let item = |rng: &mut Rng| {
+            let (name, kind) = (rng.pick(&WORDS), rng.pick(&WORDS));
+            let (sku, quantity, cents) = (rng.range(10_000..99_999), rng.range(1..6), rng.range(100..20_000));
+            format!(r#"{{"sku":"SKU-{sku}","name":"{name} {kind}","quantity":{quantity},"price_cents":{cents}}}"#)
+        };
+        let items = Vec::from_iter((0..rng.range(1..5)).map(|_| item(&mut rng))).join(",");
+        let (id, customer, status) = (rng.word() as u32, rng.range(1..500_000), rng.pick(&["paid", "shipped", "open"]));
+        let (day, hour, minute, is_gift) = (rng.range(10..29), rng.range(10..24), rng.range(10..60), rng.one_in(9));
+        text += &format!(
+            r#"{{"id":"{id:08x}","customer_id":{customer},"status":"{status}","created_at":"2026-03-{day}T{hour}:{minute}:00Z","currency":"EUR","gift":{is_gift},"items":[{items}]}},"#
+        );
+    }
+    text.truncate(len);
+    text.into_bytes()
+}

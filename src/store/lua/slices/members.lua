@@ -26,7 +26,7 @@ end
 
 ---@type fun(id: string, key: string, chunks: integer?)
 function lose_collection(id, key, chunks)
-  lose({ id = id, key = key, chunks = chunks or 1, length = 0, stride = 0, manifest = '' })
+  lose({ id = id, key = key, chunks = chunks or 1, length = 0, stride = 0, codec = 0, spread = false, manifest = '' })
 end
 
 -- The type that clients see, and the id of a sliced key. What looks like a marker under no rule is a client's data.

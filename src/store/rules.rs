@@ -1,7 +1,7 @@
-//! The slicing rules in force: this morsel's own, and those that others have recorded in Redis.
+//! The slicing and sealing rules in force: this morsel's own, and those that others have recorded in Redis.
 //!
 //! A morsel that learned of a sliced key from an error would learn too late, in the middle of a transaction. So each
-//! rule is recorded, every morsel looks at the record, and keys are sliced only once the slowest must have seen it.
+//! rule is recorded, every morsel looks at the record, and keys are converted only once the slowest must have seen it.
 //! A rule is never forgotten: the keys that it sliced outlast a lost record, which is then written again.
 
 use std::cell::{Cell, RefCell};
@@ -11,12 +11,12 @@ use std::time::Duration;
 use bytes::{BufMut, Bytes};
 use tokio::time::{sleep, timeout};
 
+use super::context::lua_pattern;
+use super::health::is_denial;
+use super::{Fitness, Store};
 use crate::plan::Cover;
 use crate::resp::{self, Wire, frame};
-use crate::settings::{Mode, Settings};
-use crate::store::context::lua_pattern;
-use crate::store::health::is_denial;
-use crate::store::{Fitness, Store};
+use crate::settings::{Mode, Rule, Settings};
 use crate::upstream::Lane;
 
 const POLL: Duration = Duration::from_secs(1);
@@ -39,7 +39,8 @@ pub struct Slicing {
 #[derive(Clone)]
 struct Known {
     cover: Cover,
-    limit: usize,
+    /// The most elements of a plain collection, or `None` for a rule that seals strings.
+    limit: Option<usize>,
     /// When it was first recorded, by Redis's clock.
     since: Option<i64>,
     is_ripe: bool,
@@ -55,24 +56,34 @@ impl Slicing {
         self.covers.borrow().iter().any(|cover| cover.includes(key))
     }
 
+    pub fn has_seals(&self) -> bool {
+        self.known.borrow().iter().any(|rule| rule.limit.is_none())
+    }
+
+    pub fn may_be_sealed(&self, key: &[u8]) -> bool {
+        self.known.borrow().iter().any(|rule| rule.limit.is_none() && rule.cover.includes(key))
+    }
+
+    /// Whether every morsel expects a sealed value in this key.
+    pub(super) fn allows_seal(&self, key: &[u8]) -> bool {
+        self.known.borrow().iter().any(|rule| rule.limit.is_none() && rule.is_ripe && rule.cover.includes(key))
+    }
+
     /// The end of a script's context, but for its length.
-    pub(in crate::store) fn packed(&self) -> std::cell::Ref<'_, Vec<u8>> {
+    pub(super) fn packed(&self) -> std::cell::Ref<'_, Vec<u8>> {
         self.packed.borrow()
     }
 
     /// This morsel's own rules go first, and with its own limits.
     fn take_own(&self, settings: &Settings) {
-        let (mut known, mut exceptions, mut place) = (self.known.borrow_mut(), Vec::new(), 0);
-        for rule in &settings.rules {
-            let Some(limit) = rule.slice_limit() else {
-                exceptions.push(rule.pattern.clone());
-                continue;
-            };
-            let cover = Cover { pattern: rule.pattern.clone(), exceptions: exceptions.clone() };
-            let rule = match known.iter().position(|known| known.cover == cover) {
+        let slicing = own_rules(settings, |rule| rule.slice_limit().map(Some));
+        let sealing = own_rules(settings, |rule| rule.seal().is_set().then_some(None));
+        let (mut known, mut place) = (self.known.borrow_mut(), 0);
+        for own in slicing.into_iter().chain(sealing) {
+            let rule = match known.iter().position(|known| known.is_same(&own)) {
                 Some(at) if at < place => continue,
-                Some(at) => Known { limit, ..known.remove(at) },
-                None => Known { cover, limit, since: None, is_ripe: false },
+                Some(at) => Known { limit: own.limit, ..known.remove(at) },
+                None => own,
             };
             known.insert(place, rule);
             place += 1;
@@ -82,7 +93,7 @@ impl Slicing {
     fn adopt(&self, recorded: &[Known]) {
         let mut known = self.known.borrow_mut();
         for rule in recorded {
-            match known.iter_mut().find(|known| known.cover == rule.cover) {
+            match known.iter_mut().find(|known| known.is_same(rule)) {
                 Some(known) => known.since = known.since.or(rule.since),
                 None => known.push(rule.clone()),
             }
@@ -91,12 +102,13 @@ impl Slicing {
 
     fn publish(&self, may_slice: bool) {
         let (mut rules, mut packed) = (self.known.borrow().clone(), Vec::new());
+        rules.retain(|rule| rule.limit.is_some());
         if self.in_the_dark.get() {
             let cover = Cover { pattern: "*".to_owned(), exceptions: Vec::new() };
-            rules.push(Known { cover, limit: 0, since: None, is_ripe: false });
+            rules.push(Known { cover, limit: None, since: None, is_ripe: false });
         }
         for rule in &rules {
-            let limit = if may_slice && rule.is_ripe { rule.limit as f64 } else { f64::INFINITY };
+            let limit = rule.limit.filter(|_| may_slice && rule.is_ripe).map_or(f64::INFINITY, |limit| limit as f64);
             let exceptions = rule.cover.exceptions.iter().map(|glob| (-1.0, glob));
             for (limit, glob) in exceptions.chain([(limit, &rule.cover.pattern)]) {
                 let pattern = lua_pattern(glob);
@@ -114,18 +126,40 @@ impl Slicing {
     }
 }
 
+/// The rules for which `limit_of` has an answer. Each of the others is an exception to those after it.
+fn own_rules(settings: &Settings, limit_of: impl Fn(&Rule) -> Option<Option<usize>>) -> Vec<Known> {
+    let (mut rules, mut exceptions) = (Vec::new(), Vec::new());
+    for rule in &settings.rules {
+        let cover = Cover { pattern: rule.pattern.clone(), exceptions: exceptions.clone() };
+        match limit_of(rule) {
+            Some(limit) => rules.push(Known { cover, limit, since: None, is_ripe: false }),
+            None => exceptions.push(cover.pattern),
+        }
+    }
+    rules
+}
+
 impl Known {
-    /// The field and the value of its record.
+    fn is_same(&self, other: &Self) -> bool {
+        self.cover == other.cover && self.limit.is_some() == other.limit.is_some()
+    }
+
+    /// The field and the value of its record. A sealing rule's field starts with an empty glob, and it has no limit.
     fn encode(&self, since: i64) -> (Bytes, String) {
-        let globs = [&self.cover.pattern].into_iter().chain(&self.cover.exceptions);
-        (Wire::of(&globs.map(String::as_bytes).collect::<Vec<_>>()).into_bytes(), format!("{since} {}", self.limit))
+        let globs = [&self.cover.pattern].into_iter().chain(&self.cover.exceptions).map(String::as_bytes);
+        let globs: Vec<&[u8]> = self.limit.is_none().then_some(&b""[..]).into_iter().chain(globs).collect();
+        (Wire::of(&globs).into_bytes(), self.limit.map_or(since.to_string(), |limit| format!("{since} {limit}")))
     }
 
     fn decode(field: &[u8], value: &[u8]) -> Option<Self> {
         let text = |glob| String::from_utf8(frame::bulk(glob)?.to_vec()).ok();
-        let mut globs = frame::elements(field).map(text).collect::<Option<Vec<_>>>()?.into_iter();
+        let mut globs = frame::elements(field).map(text).collect::<Option<Vec<_>>>()?.into_iter().peekable();
         let mut numbers = value.split(|&byte| byte == b' ').map(resp::integer);
-        let (since, limit) = (numbers.next()??, usize::try_from(numbers.next()??).ok()?);
+        let since = numbers.next()??;
+        let limit = match globs.next_if(String::is_empty) {
+            Some(_) => None,
+            None => Some(usize::try_from(numbers.next()??).ok()?),
+        };
         let cover = Cover { pattern: globs.next()?, exceptions: globs.collect() };
         Some(Self { cover, limit, since: Some(since), is_ripe: false })
     }
@@ -161,7 +195,7 @@ impl Store {
             fields.as_chunks().0.iter().filter_map(|[field, value]| Known::decode(field, value)).collect();
         self.slicing.adopt(&recorded);
         self.slicing.in_the_dark.set(false);
-        let is_missing = |rule: &&Known| records && recorded.iter().all(|other| other.cover != rule.cover);
+        let is_missing = |rule: &&Known| records && recorded.iter().all(|other| !other.is_same(rule));
         let missing: Vec<Known> = self.slicing.known.borrow().iter().filter(is_missing).cloned().collect();
         if missing.is_empty() && !self.slicing.is_ripening() {
             return Ok(());
@@ -226,7 +260,7 @@ impl Store {
 
     /// After a database was emptied, or swapped with database 0.
     pub async fn keep_slicing_rules(&self, db: u32) {
-        if self.slicing.covers().is_empty() {
+        if self.slicing.known.borrow().is_empty() {
             return;
         }
         if db == 0 {
