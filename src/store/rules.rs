@@ -221,7 +221,7 @@ impl Store {
     pub async fn establish_slicing_rules(&self) -> Result<(), Bytes> {
         self.exchange_slicing_rules(true).await?;
         if self.may_slice() && self.slicing.is_ripening() {
-            tracing::info!("waiting for every morsel to adopt a new slicing rule");
+            tracing::info!("waiting for every morsel to adopt a new rule");
         }
         while self.may_slice() && self.slicing.is_ripening() {
             sleep(SOON).await;

@@ -1,6 +1,7 @@
 //! The workloads. Each group measures its own and prints its tables.
 
 mod cluster;
+mod codecs;
 mod commands;
 mod connections;
 mod headline;
@@ -25,6 +26,8 @@ pub enum Group {
     Connections,
     /// A reply of a million elements, and a Redis that is 1 ms away
     Shapes,
+    /// Each codec, on JSON and on random bytes
+    Codecs,
     /// Small commands over three shards
     Cluster,
     /// What idle morsels cost a Redis that is full of chunked values
@@ -41,6 +44,7 @@ impl Group {
             Self::Sizes => sizes::run(runner),
             Self::Connections => connections::run(runner),
             Self::Shapes => shapes::run(runner),
+            Self::Codecs => codecs::run(runner),
             Self::Cluster => cluster::run(runner),
             Self::Janitors => janitors::run(runner),
             Self::Slices => slices::run(runner),

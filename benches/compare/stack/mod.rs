@@ -59,6 +59,16 @@ impl Stack {
         Self::assemble(front, redis, Vec::new(), Some(distance))
     }
 
+    /// A morsel with this configuration file.
+    pub fn start_with_rules(toml: &str) -> Self {
+        let redis = Redis::start();
+        let morsel = Morsel::before(&redis).config(toml).start();
+        // It answers its first client once the rules are in force.
+        morsel.client().call("PING");
+        let (port, proxy) = (morsel.port(), Some(Proxy::Morsel(Box::new(morsel))));
+        Self { proxy, _distance: None, redis, other_shards: Vec::new(), port }
+    }
+
     /// With three shards: plain servers for twemproxy, and otherwise a cluster.
     pub fn start_sharded(front: Front) -> Self {
         let mut shards = match front {

@@ -31,12 +31,6 @@ function let_parts_go(record)
   errands[#errands + 1] = record.parts > 0 and { record.id, record.parts } or nil
 end
 
--- Under volatile-ttl, a part must hear of a longer TTL before its chunks expire.
----@type fun(record: Record): number
-function next_look_at_part(record)
-  return next_look(record, record.expiry > 0 and math.max(record.expiry - IN_STEP_MARGIN / 2 - now(), FIRST_LOOK) or -1)
-end
-
 ---@type fun(record: Record): number?
 function look_at_part(record)
   local is_broken = eviction ~= NEVER and not is_whole(record)
@@ -45,10 +39,11 @@ function look_at_part(record)
   if is_broken then
     return discard(record)
   end
-  return next_look_at_part(record)
+  return next_look(record, -1)
 end
 
--- At home. Returns the deadline that the parts should carry, or -1 if they are to be freed.
+-- At home. Returns the deadline that the parts should carry, or -1 if they are to be freed. It is never in step
+-- with the owner's, which may move before they hear of it.
 ---@type fun(id: string, is_broken: string): number
 function fate_of_parts(id, is_broken)
   local record = load_record(id)
@@ -58,7 +53,7 @@ function fate_of_parts(id, is_broken)
     call('unlink', record.owner)
     retire(record)
   end
-  return record.expiry
+  return record.expiry > 0 and FAR_OFF or 0
 end
 
 ---@type fun(id: string, fate: string): integer
@@ -68,7 +63,6 @@ function settle_part(id, fate)
     begin_writing()
     if tonumber(fate) >= 0 then
       follow_expiry(record, tonumber(fate))
-      schedule(id, next_look_at_part(record))
     elseif not free(record) then
       schedule(id, now())
     end
