@@ -146,6 +146,16 @@ impl Sliced {
         }
     }
 
+    /// Whether it is short enough to share a script with the same command from other clients.
+    pub fn gathers(&self) -> bool {
+        self.quick.is_some() && !self.is_limited && !matches!(self.handler, "sliced_list" | "sliced_stream")
+    }
+
+    /// Of those that gather: whether a full Redis refuses it.
+    pub fn adds(&self) -> bool {
+        self.quick == Some("quick_write")
+    }
+
     /// Whether the arguments after its key are fields and their values.
     pub fn sets_fields(&self) -> bool {
         self.handler == "sliced_set"

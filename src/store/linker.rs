@@ -30,6 +30,7 @@ const LIBRARY: &[&str] = &[
     include_str!("lua/shim.lua"),
     include_str!("lua/slices/algebra.lua"),
     include_str!("lua/slices/convert.lua"),
+    include_str!("lua/slices/gathering.lua"),
     include_str!("lua/slices/janitor.lua"),
     include_str!("lua/slices/keys.lua"),
     include_str!("lua/slices/layout.lua"),

@@ -38,7 +38,7 @@ pub use self::hints::{Hints, Written};
 pub use self::keeper::Keeper;
 pub use self::rules::Slicing;
 pub use self::scripts::{Entry, Script, Sha};
-pub use self::slices::{Members, Source};
+pub use self::slices::{Likeness, Members, Source};
 pub use self::unseal::Sealed;
 pub use self::upload::{Upload, fill_chunks};
 use self::{
@@ -69,6 +69,7 @@ pub struct Store {
     scripts: Scripts,
     workers: sealing::Workers,
     unsealing: RefCell<HashMap<Id, Weak<tokio::sync::Mutex<()>>>>,
+    gathering: slices::Gathering,
     own_lanes: RefCell<HashMap<u32, Rc<Lanes>>>,
     leases: RefCell<HashMap<(u32, Id), Weak<Keeper>>>,
 }
@@ -91,6 +92,7 @@ impl Store {
             scripts: Scripts::default(),
             workers: Default::default(),
             unsealing: RefCell::default(),
+            gathering: Default::default(),
             own_lanes: RefCell::default(),
             leases: RefCell::default(),
         })
@@ -181,8 +183,12 @@ impl Store {
 
     /// Runs a script beside the clients' commands, so that it can be sent again with its body.
     pub async fn run_in(&self, lanes: &Lanes, tag: Tag, entry: Entry, args: &[&[u8]]) -> Bytes {
+        self.run_as(lanes, tag, entry, false, args).await
+    }
+
+    async fn run_as(&self, lanes: &Lanes, tag: Tag, entry: Entry, read_only: bool, args: &[&[u8]]) -> Bytes {
         let (place, link) = (tag.at(lanes.identity.db), lanes.shared(Lane::Small));
-        let send = |with_body| link.request(1, |wire| self.write_script(wire, place, entry, (with_body, false), args));
+        let send = |body| link.request(1, |wire| self.write_script(wire, place, entry, (body, read_only), args));
         let reply = send(false).next().await;
         if reply.starts_with(b"-NOSCRIPT") { send(true).next().await } else { reply }
     }

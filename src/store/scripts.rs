@@ -7,7 +7,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 
 use super::linker::Linker;
-use super::slices::entry_code;
+use super::slices::{entry_code, gathered_code};
 use crate::command::Sliced;
 use crate::resp::Wire;
 
@@ -31,6 +31,8 @@ pub enum Entry {
     Step(&'static str),
     /// A handler for a key under a slicing rule.
     Sliced(Sliced),
+    /// The same for several clients' commands at once.
+    Gathered(Sliced),
 }
 
 pub struct Script {
@@ -79,6 +81,9 @@ impl Scripts {
             Entry::Chore(name) => format!("return{{{name}(unpack(ARGV)),errands}}"),
             Entry::Step(name) => format!("return attempt({name},ARGV)"),
             Entry::Sliced(row) => return format!("local context=table.remove(ARGV){}", entry_code(&self.linker, &row)),
+            Entry::Gathered(row) => {
+                return format!("local context=table.remove(ARGV){}", gathered_code(&self.linker, &row));
+            }
             Entry::Handler(name) | Entry::UntrackedHandler(name) | Entry::RepeatableHandler(name) => {
                 let mode = if entry == Entry::UntrackedHandler(name) { "untracked=true " } else { "" };
                 let allowance = if entry == Entry::RepeatableHandler(name) { "expansion_left=0 " } else { "" };

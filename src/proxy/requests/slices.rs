@@ -6,17 +6,20 @@ use super::{Requests, Taken};
 use crate::command::{Effect, Sliced};
 use crate::format::is_manifest;
 use crate::plan::{self, Plan};
-use crate::proxy::expect::{Call, SlicedCall};
+use crate::proxy::expect::{Call, Expect, Reading, SlicedCall};
 use crate::proxy::replies::in_native_words;
 use crate::proxy::rights;
 use crate::resp::frame;
-use crate::store::Eviction;
-use crate::upstream::Lane;
+use crate::store::{Eviction, Likeness};
+use crate::upstream::{Failure, Lane};
 
 /// How far ahead the end of a transaction is looked for.
 const LOOK_AHEAD: usize = 16 * 1024;
 /// A script splits a value of this length in about a millisecond.
 const LONGEST_IN_A_SCRIPT: usize = 256 * 1024;
+/// A command that is longer, in bytes or in arguments, gains little from sharing a script.
+const LONGEST_GATHERED: usize = 4096;
+const MOST_GATHERED_ARGUMENTS: usize = 10;
 
 impl Requests<'_> {
     /// `plan` is what the request would need under no rule.
@@ -52,8 +55,39 @@ impl Requests<'_> {
         let read_only =
             row.read_only && (self.store.health.get().eviction == Eviction::Never || is_named && !hides_keys);
         call.sliced = Some(SlicedCall { row, read_only, hides_keys });
-        self.route_for(call.args.iter().map(Bytes::len).sum()).await;
+        let size = call.args.iter().map(Bytes::len).sum();
+        if row.gathers() && size <= LONGEST_GATHERED && call.args.len() <= MOST_GATHERED_ARGUMENTS && self.is_alone() {
+            let read_only = read_only && rights.has_read_only_scripts;
+            return self.gather(Likeness { row, read_only, tag: call.tag(self.store) }, call).await;
+        }
+        self.route_for(size).await;
         self.call(call, "", &rights, None).await;
+    }
+
+    /// Nothing binds the request in hand to a link, and no other waits before or behind it.
+    fn is_alone(&self) -> bool {
+        let session = self.session;
+        session.is_settled()
+            && !session.dedicated.get()
+            && self.transaction.is_none()
+            && session.input.borrow().buffer.is_empty()
+    }
+
+    /// Has the command run together with other clients', and leaves its reply where a link would.
+    async fn gather(&mut self, like: Likeness, call: Call) {
+        let session = self.session;
+        let reply = self.store.run_gathered(session.lanes(), like, call.args.clone());
+        self.has_written |= !call.only_reads();
+        session.expects.borrow_mut().push_back(Expect {
+            muted: self.muted,
+            epoch: like.row.streams.then(|| self.store.epochs.current()),
+            samples: self.sample.take().map(|sample| (0, sample)).into_iter().collect(),
+            ..Reading::Handled(Box::new(call)).into()
+        });
+        let reply = reply.await.unwrap_or_else(|_| Failure::OutcomeUnknown.reply());
+        session.inbox.unread([reply].into_iter());
+        session.nudge();
+        self.await_replies().await;
     }
 
     /// If not, Redis must see the keys, to refuse them.

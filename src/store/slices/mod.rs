@@ -2,9 +2,12 @@
 //!
 //! A key can be sliced only under a rule that every morsel has had the time to adopt, and there its commands are scripts.
 
+mod gathering;
 mod lookup;
 mod reader;
 mod script;
 
+pub(super) use gathering::Gathering;
+pub use gathering::Likeness;
 pub use reader::{Members, Source};
-pub(super) use script::{entry_code, in_prelude};
+pub(super) use script::{entry_code, gathered_code, in_prelude};

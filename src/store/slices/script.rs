@@ -8,12 +8,22 @@ pub(in crate::store) fn entry_code(linker: &Linker, row: &Sliced) -> String {
     let quick = row.quick.filter(|_| !row.is_limited).map(|quick| {
         format!("do local done,reply=pcall({quick},ARGV)if done and reply~=nil then return{{0,reply}}end end ")
     });
-    let handler = if row.is_limited { &format!("sliced_within_limit({})", row.handler) } else { row.handler };
-    let usual = row.usual().unwrap_or("run");
-    let full = format!(
-        "local reply=emulate(function(a)return serve_sliced({handler},a,{usual})end,ARGV)return{{garbage,reply}}"
-    );
+    let full = format!("local reply=emulate({},ARGV)return{{garbage,reply}}", full_handler(row));
     linker.link_in_turn(&[&quick.unwrap_or_default(), &full])
+}
+
+/// The script of `lua/slices/gathering.lua`, for a row that [`gathers`](Sliced::gathers).
+pub(in crate::store) fn gathered_code(linker: &Linker, row: &Sliced) -> String {
+    let quick = row.quick.unwrap_or("error");
+    linker.link_in_turn(&[
+        &format!("local replies,deferred=answer_quickly({quick},ARGV)if not deferred[1]then return replies end "),
+        &format!("return answer_deferred({},replies,deferred,{})", full_handler(row), row.adds()),
+    ])
+}
+
+fn full_handler(row: &Sliced) -> String {
+    let handler = if row.is_limited { &format!("sliced_within_limit({})", row.handler) } else { row.handler };
+    format!("function(a)return serve_sliced({handler},a,{})end", row.usual().unwrap_or("run"))
 }
 
 /// The bodies of two functions of the prelude: one gives `may_be_sliced`, and the other the library's `intercept`.

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod differential;
+mod gathering;
 mod grammar;
 mod limits;
 mod loss;

@@ -67,7 +67,9 @@ end
 -- Lets WATCH and tracking see a change. As a script's first write, it also fails when Redis is out of memory.
 ---@type fun(c: Collection)
 function touch_owner(c)
-  if c.kind == 'hash' then
+  if c.changed then
+    return
+  elseif c.kind == 'hash' then
     call('sadd', c.key, '')
     call('srem', c.key, '')
   else
@@ -117,9 +119,11 @@ function index_of(c, member, slices)
 end
 
 -- Slices hold 32 KiB on average. More of them would not help members that are larger than that by themselves.
----@type fun(c: Collection, slices: number): boolean
-function overfills(c, slices)
-  return (c.count > slices * c.target or c.bytes > slices * 32768 and slices < 4 * c.count) and slices < 2 ^ 24
+-- It judges by the collection's own count and bytes, unless it is given others.
+---@type fun(c: Collection, slices: number, count: number?, bytes: number?): boolean
+function overfills(c, slices, count, bytes)
+  count, bytes = count or c.count, bytes or c.bytes
+  return (count > slices * c.target or bytes > slices * 32768 and slices < 4 * count) and slices < 2 ^ 24
 end
 
 -- Fails in Redis's words if the user may not run the command. Redis 6.2 cannot be asked, so there the command runs, and

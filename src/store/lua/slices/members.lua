@@ -216,9 +216,7 @@ end
 ---@type fun(c: Collection, index: integer): string
 function prepare_slice(c, index)
   local key = slice_key(c.id, index)
-  if not c.changed then
-    touch_owner(c)
-  end
+  touch_owner(c)
   for id in c.snapshots:gmatch(ID_PATTERN) do
     local unchanged = chunk_key(id, 0)
     if call('getbit', unchanged, index) == 1 then
@@ -339,9 +337,7 @@ function put(c, member, bytes, only_new)
   if old and only_new then
     return 0
   end
-  if not c.changed then
-    touch_owner(c)
-  end
+  touch_owner(c)
   local stored = keep_value(c, bytes)
   add_to_slice(c, index, { member, stored })
   drop_value(c, old)

@@ -1,22 +1,36 @@
 -- The commonest cases, tried before the rest of a script is even defined: building its functions takes Redis longer
 -- than these take to run. Each returns the reply, or nil before it has changed anything.
 
+-- The sliced keys that this script has opened. Only the functions of this file keep them up to date.
+---@type table<string, Collection>
+opened = {}
+
+-- Like `identify`, and also gives the collection unless its header is lost.
+---@type fun(key: string): string, string?, Collection?
+function quick_open(key)
+  local c = opened[key]
+  if c then
+    return c.kind, c.id, c
+  end
+  local kind, id = identify(key)
+  opened[key] = id and load_collection(id, key, kind)
+  return kind, id, opened[key]
+end
+
 -- Any read of a plain key, and the look-up of one member.
 ---@type fun(a: Args): any
 function quick_read(a)
-  local kind, id = identify(a[2])
+  local kind, id, c = quick_open(a[2])
   if not id and #a < 1000 then
     return run(a)
   end
   local name = a[1]:lower()
-  local c = id and (kind == 'hash' and (name == 'hget' or name == 'hexists') or kind == 'set' and name == 'sismember')
-    and load_collection(id)
-  if not c then
+  if not c or not (kind == 'hash' and (name == 'hget' or name == 'hexists') or kind == 'set' and name == 'sismember') then
     return nil
   elseif name ~= 'hget' then
     permit(a)
   end
-  local key = slice_key(id, index_of(c, a[3]))
+  local key = slice_key(c.id, index_of(c, a[3]))
   local reply = try(name == 'hget' and name or 'hexists', key, a[3])
   if type(reply) == 'string' and (c.big == 0 or #reply ~= 56) or reply == 1
     or (reply == false or reply == 0) and call('exists', key) == 1 then
@@ -24,15 +38,14 @@ function quick_read(a)
   end
 end
 
--- For a change to one member that concerns nothing but its slice: the collection, the slice and the value it has.
----@type fun(a: Args, kind: Kind, id: string): Collection?, string?, string|false?
-function simple_change(a, kind, id)
-  local c = load_collection(id, a[2], kind)
+-- For a change to one member that concerns nothing but its slice: that slice, and the value that the member has.
+---@type fun(c: Collection?, member: string): string?, string|false?
+function simple_change(c, member)
   if c and c.snapshots == '' and c.plain == '' then
-    local key = slice_key(id, index_of(c, a[3]))
-    local old = try('hget', key, a[3])
+    local key = slice_key(c.id, index_of(c, member))
+    local old = try('hget', key, member)
     if type(old) == 'string' and #old ~= 56 or old == false and call('exists', key) == 1 then
-      return c, key, old
+      return key, old
     end
   end
 end
@@ -47,7 +60,7 @@ function quick_write(a)
       return nil
     end
   end
-  local wanted, kind, id = name == 'sadd' and 'set' or 'hash', identify(a[2])
+  local wanted, kind, id, c = name == 'sadd' and 'set' or 'hash', quick_open(a[2])
   if not id then
     local size = kind == wanted and call(kind == 'hash' and 'hlen' or 'scard', a[2]) or 0
     if weight > until_measured or size + #a - 2 > slice_limit(a[2])
@@ -58,8 +71,8 @@ function quick_write(a)
   elseif kind ~= wanted or #a ~= (kind == 'hash' and 4 or 3) then
     return nil
   end
-  local c, key, old = simple_change(a, kind, id)
-  if not c then
+  local key, old = simple_change(c, a[3])
+  if not (c and key) then
     return nil
   end
   local bytes, reply = a[4] or '', name == 'hmset' and { ok = 'OK' } or old and 0 or 1
@@ -72,9 +85,8 @@ function quick_write(a)
     end
     reply, bytes = left + right, string.format('%d', left + right)
   end
-  local change = #bytes + (old and -#old or #a[3])
-  c.count, c.bytes = c.count + (old and 0 or 1), c.bytes + change
-  if overfills(c, c.slices) then
+  local count, size = c.count + (old and 0 or 1), c.bytes + #bytes + (old and -#old or #a[3])
+  if overfills(c, c.slices, count, size) then
     return nil
   elseif name ~= 'hset' then
     permit(a)
@@ -83,7 +95,8 @@ function quick_write(a)
     touch_owner(c)
     call('hset', key, a[3], bytes)
   end
-  if change ~= 0 or not old then
+  if size ~= c.bytes or not old then
+    c.count, c.bytes = count, size
     save_header(c)
   end
   return reply
@@ -92,7 +105,7 @@ end
 -- HDEL or SREM of one member, from a plain key or a slice that is left with others.
 ---@type fun(a: Args): any
 function quick_remove(a)
-  local wanted, kind, id = a[1]:lower() == 'srem' and 'set' or 'hash', identify(a[2])
+  local wanted, kind, id, c = a[1]:lower() == 'srem' and 'set' or 'hash', quick_open(a[2])
   if #a > 3 or kind ~= wanted then
     return nil
   elseif not id then
@@ -100,19 +113,20 @@ function quick_remove(a)
       and call('hexists', base .. 'migrating', a[2]) == 0
     return is_simple and run(a) or nil
   end
-  local c, key, old = simple_change(a, kind, id)
-  if not c then
+  local key, old = simple_change(c, a[3])
+  if not (c and key) then
     return nil
   end
   permit(a)
   if not old then
     return 0
   end
-  c.count, c.bytes = c.count - 1, c.bytes - #a[3] - #old
-  if (c.slices == 1 or overfills(c, c.slices / 4)) and call('hlen', key) > 1 then
+  local count, size = c.count - 1, c.bytes - #a[3] - #old
+  if (c.slices == 1 or overfills(c, c.slices / 4, count, size)) and call('hlen', key) > 1 then
     begin_writing()
     touch_owner(c)
     call('hdel', key, a[3])
+    c.count, c.bytes = count, size
     save_header(c)
     return 1
   end
