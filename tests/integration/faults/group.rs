@@ -7,22 +7,44 @@ use std::sync::Mutex;
 use super::hashes::{self, HashStep};
 use super::history::{self, History, Outcome, now};
 use super::outage::Witness;
+use super::sets::{self, SetStep};
 use super::steps::Step;
 use crate::support::{Reply, Rng};
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Strings,
+    Hashes,
+    Sets,
+}
 
 pub struct Group {
     pub db: usize,
     pub keys: [String; 2],
-    pub has_hashes: bool,
+    kind: Kind,
+    is_evictable: bool,
     pub witness: Option<Witness>,
     history: Mutex<History>,
 }
 
 impl Group {
     pub fn new(number: usize) -> Self {
-        let has_hashes = number % 8 >= 6;
-        let keys = ["a", "b"].map(|name| format!("{}{name}{{{number}}}", if has_hashes { "hash:" } else { "" }));
-        Self { db: number % 2, keys, has_hashes, witness: None, history: Mutex::default() }
+        Self::of(if number % 8 < 6 { Kind::Strings } else { Self::sliced_kind(number) }, number)
+    }
+
+    /// Sliced keys in a cache.
+    pub fn evictable(number: usize) -> Self {
+        Self { is_evictable: true, ..Self::of(Self::sliced_kind(number), number) }
+    }
+
+    /// Every round has both kinds, and they take turns in the databases.
+    fn sliced_kind(number: usize) -> Kind {
+        [Kind::Hashes, Kind::Sets][(number + number / 8) % 2]
+    }
+
+    fn of(kind: Kind, number: usize) -> Self {
+        let keys = ["a", "b"].map(|name| format!("{}{name}{{{number}}}", ["", "hash:", "set:"][kind as usize]));
+        Self { db: number % 2, keys, kind, is_evictable: false, witness: None, history: Mutex::default() }
     }
 
     /// For a run in which a primary may be lost.
@@ -32,7 +54,7 @@ impl Group {
 
     /// The configuration that gives each kind of key its rule.
     pub fn rules() -> String {
-        hashes::RULE.to_owned()
+        [hashes::RULE, sets::RULE].join("\n")
     }
 
     pub fn note_outage(&self, outage: Range<i64>) {
@@ -40,18 +62,27 @@ impl Group {
     }
 
     pub fn random_step(&self, rng: &mut Rng) -> Step {
-        if self.has_hashes { hashes::random(rng) } else { Step::random(rng) }
+        match self.kind {
+            Kind::Strings => Step::random(rng),
+            Kind::Hashes => hashes::random(rng),
+            Kind::Sets => sets::random(rng),
+        }
     }
 
     /// Reads all of one key.
     pub fn read(&self, key: usize) -> Step {
-        if self.has_hashes { Step::Hash(key, HashStep::GetAll) } else { Step::Get(key) }
+        match self.kind {
+            Kind::Strings => Step::Get(key),
+            Kind::Hashes => Step::Hash(key, HashStep::GetAll),
+            Kind::Sets => Step::Members(key, SetStep::Members),
+        }
     }
 
     /// Notes a request that was sent at `call_time` and has just ended.
     pub fn record(&self, client: Option<usize>, call_time: i64, steps: Vec<(Step, Outcome)>, replies: &[Reply]) {
         let errors = replies.iter().filter(|reply| reply.is_error("")).map(|reply| format!("{reply:?}")).collect();
-        let operation = history::operation(call_time..now(), steps, client, errors);
+        let mut operation = history::operation(call_time..now(), steps, client, errors);
+        operation.op.meets_eviction = self.is_evictable;
         self.history.lock().expect("a history").push(operation);
     }
 

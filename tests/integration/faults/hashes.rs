@@ -18,7 +18,9 @@ pub enum HashStep {
     Get(u32),
     Len,
     Set([Piece; 4]),
+    SetOne(Piece),
     Del([u32; 3]),
+    DelOne(u32),
     MoveInScript(u32),
 }
 
@@ -31,7 +33,7 @@ pub fn random(rng: &mut Rng) -> Step {
     let fields = [(); 3].map(|()| rng.range(0..FIELDS as usize) as u32);
     // Mostly short, or a hash would take megabytes.
     let piece = |rng: &mut Rng| Piece { len: 20, ..Piece::new(rng) };
-    let step = match rng.range(0..40) {
+    let step = match rng.range(0..46) {
         0 => return Step::Del(key),
         1 => return Step::Rename(key),
         2..4 => return Step::Copy(key),
@@ -41,6 +43,8 @@ pub fn random(rng: &mut Rng) -> Step {
         20..27 => HashStep::Set([(); 4].map(|()| piece(rng))),
         27..31 => HashStep::Set([piece(rng), piece(rng), piece(rng), Piece::new(rng)]),
         31..37 => HashStep::Del(fields),
+        37..41 => HashStep::SetOne(piece(rng)),
+        41..43 => HashStep::DelOne(fields[0]),
         _ => HashStep::MoveInScript(fields[0]),
     };
     Step::Hash(key, step)
@@ -60,6 +64,8 @@ impl HashStep {
             Self::Set(pieces) => {
                 pieces.iter().fold(cmd!("HSET", key), |all, it| cmd!(all, name(field_of(it)), it.bytes()))
             }
+            Self::SetOne(piece) => cmd!("HSET", key, name(field_of(&piece)), piece.bytes()),
+            Self::DelOne(field) => cmd!("HDEL", key, name(field)),
             Self::Del(fields) => cmd!("HDEL", key, fields.map(name).join(" ")),
             Self::MoveInScript(field) => cmd!("EVAL", MOVE, 2, key, other, name(field)),
         }
@@ -74,6 +80,8 @@ impl HashStep {
             }
             Self::Len => Answer::Int(held.len() as i64),
             Self::Set(pieces) => Answer::Int(pieces.into_iter().map(|piece| put(&mut pair[at], piece)).sum()),
+            Self::SetOne(piece) => Answer::Int(put(&mut pair[at], piece)),
+            Self::DelOne(field) => Answer::Int(take(&mut pair[at], field).is_some().into()),
             Self::Del(fields) => {
                 Answer::Int(fields.into_iter().filter_map(|it| take(&mut pair[at], it)).count() as i64)
             }

@@ -54,6 +54,8 @@ pub struct Atomic {
     turn: Option<(usize, u32)>,
     /// The errors that the client got, for whoever reads a rejected history.
     pub errors: Vec<String>,
+    /// Either key may vanish before any of its steps.
+    pub meets_eviction: bool,
 }
 
 impl Atomic {
@@ -69,15 +71,20 @@ impl Atomic {
         self.steps.iter().all(|(_, outcome)| *outcome == Outcome::Unknown)
     }
 
-    /// `None` if Redis would have answered otherwise.
-    fn applied_to(&self, mut pair: Pair) -> Option<Pair> {
+    /// What the keys may hold afterwards: nothing, if Redis would have answered otherwise.
+    fn applied_to(&self, mut pairs: BTreeSet<Pair>) -> BTreeSet<Pair> {
         for (step, outcome) in self.steps.iter().filter(|(_, outcome)| *outcome != Outcome::Refused) {
-            let answer = step.apply(&mut pair);
-            if matches!(outcome, Outcome::Answered(given) if *given != answer) {
-                return None;
+            if self.meets_eviction {
+                let evicted = pairs.clone().into_iter().flat_map(|[a, b]| [[a, None], [None, b], [None, None]]);
+                pairs.extend(evicted);
             }
+            let apply = |mut pair| {
+                let answer = step.apply(&mut pair);
+                (!matches!(outcome, Outcome::Answered(given) if *given != answer)).then_some(pair)
+            };
+            pairs = pairs.into_iter().filter_map(apply).collect();
         }
-        Some(pair)
+        pairs
     }
 }
 
@@ -97,7 +104,7 @@ impl Model for OneRedis {
     fn step((before, turns): &Self::State, atomic: &Atomic) -> (bool, Self::State) {
         let mut turns = *turns;
         let in_turn = atomic.turn.is_none_or(|(client, turn)| std::mem::replace(&mut turns[client], turn) + 1 == turn);
-        let mut after: BTreeSet<_> = before.iter().filter_map(|pair| atomic.applied_to(pair.clone())).collect();
+        let mut after = atomic.applied_to(before.clone());
         if atomic.is_in_doubt() {
             after.extend(before.iter().cloned());
         }
@@ -118,7 +125,7 @@ pub fn operation(
     client: Option<usize>,
     errors: Vec<String>,
 ) -> Operation<OneRedis> {
-    let mut op = Atomic { steps, turn: None, errors };
+    let mut op = Atomic { steps, turn: None, errors, meets_eviction: false };
     op.turn = client.filter(|_| op.is_answered()).map(|client| (client, 0));
     Operation { client_id: None, call_time: time.start, return_time: time.end, op, metadata: None }
 }

@@ -5,6 +5,7 @@
 
 mod clients;
 mod cluster;
+mod evicted_slices;
 mod failover;
 mod group;
 mod hashes;
@@ -13,6 +14,7 @@ mod nemesis;
 mod outage;
 mod rig;
 mod sentinel;
+mod sets;
 mod steps;
 mod values;
 

@@ -1,6 +1,7 @@
 //! The model: commands on a pair of keys, and what one Redis would answer to each.
 
 use super::hashes::{self, HashStep};
+use super::sets::{self, SetStep};
 use super::values::{self, MARK, Piece};
 use crate::support::*;
 
@@ -32,6 +33,7 @@ pub enum Step {
     SwapInScript,
     Flush,
     Hash(usize, HashStep),
+    Members(usize, SetStep),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,15 +70,18 @@ impl Step {
     }
 
     pub fn name(&self) -> String {
-        if let Self::Hash(_, step) = self {
-            return format!("Hash{step:?}").split('(').next().unwrap_or_default().to_owned();
-        }
-        format!("{self:?}").split('(').next().unwrap_or_default().to_owned()
+        let name = match self {
+            Self::Hash(_, step) => format!("Hash{step:?}"),
+            Self::Members(_, step) => format!("Set{step:?}"),
+            _ => format!("{self:?}"),
+        };
+        name.split('(').next().unwrap_or_default().to_owned()
     }
 
     pub fn only_reads(&self) -> bool {
         matches!(self, Self::Get(_) | Self::GetRange(_) | Self::GetPersist(_) | Self::MGet | Self::Strlen(_))
             || matches!(self, Self::Hash(_, step) if step.only_reads())
+            || matches!(self, Self::Members(_, step) if step.only_reads())
     }
 
     pub fn command(self, keys: &[String; 2]) -> Command {
@@ -100,6 +105,7 @@ impl Step {
             Self::SwapInScript => cmd!("EVAL", SWAP, 2, keys[0], keys[1]),
             Self::Flush => cmd!("FLUSHDB"),
             Self::Hash(at, step) => step.command(&keys[at], &keys[1 - at]),
+            Self::Members(at, step) => step.command(&keys[at], &keys[1 - at]),
         }
     }
 
@@ -109,6 +115,7 @@ impl Step {
         match self {
             Self::Get(at) | Self::GetRange(at) | Self::GetPersist(at) => return value(pair[at].clone()),
             Self::Hash(at, step) => return step.apply(at, pair),
+            Self::Members(at, step) => return step.apply(at, pair),
             Self::MGet => return Answer::Many(pair.clone().map(value).into()),
             Self::Strlen(at) => return length(pair[at].as_deref().unwrap_or_default()),
             Self::GetSet(at, piece) => return value(pair[at].replace(vec![piece])),
@@ -142,6 +149,7 @@ impl Step {
             (Self::Rename(_), _) if reply.is_error("no such key") => Answer::Nil,
             (Self::GetRange(_), Reply::Bulk(bytes)) if bytes.is_empty() => Answer::Nil,
             (Self::Hash(..), Reply::Many(_, items)) => hashes::understand_all(items)?,
+            (Self::Members(..), Reply::Many(_, items)) => sets::understand_all(items)?,
             (_, Reply::Status(text)) if text == "OK" => Answer::Ok,
             (_, Reply::Nil(_)) => Answer::Nil,
             (_, Reply::Int(number)) => Answer::Int(*number),
