@@ -4,6 +4,7 @@ mod cluster;
 mod differential;
 mod gathering;
 mod grammar;
+mod libraries;
 mod limits;
 mod loss;
 mod rules;
