@@ -2,6 +2,8 @@
 //!
 //! Redis hashes a script's body whenever it is sent, and builds its functions whenever it runs, so less is faster.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 
 const LIBRARY: &[&str] = &[
@@ -30,21 +32,33 @@ const LIBRARY: &[&str] = &[
     include_str!("lua/shim.lua"),
     include_str!("lua/slices/algebra.lua"),
     include_str!("lua/slices/convert.lua"),
+    include_str!("lua/slices/deadlines.lua"),
     include_str!("lua/slices/gathering.lua"),
     include_str!("lua/slices/janitor.lua"),
     include_str!("lua/slices/keys.lua"),
     include_str!("lua/slices/layout.lua"),
     include_str!("lua/slices/members.lua"),
     include_str!("lua/slices/migration.lua"),
+    include_str!("lua/slices/parts.lua"),
     include_str!("lua/slices/quick.lua"),
     include_str!("lua/slices/random.lua"),
     include_str!("lua/slices/reads.lua"),
+    include_str!("lua/slices/reshaping.lua"),
+    include_str!("lua/slices/rights.lua"),
+    include_str!("lua/slices/scans.lua"),
     include_str!("lua/slices/shim.lua"),
     include_str!("lua/slices/snapshots.lua"),
+    include_str!("lua/slices/values.lua"),
     include_str!("lua/slices/writes.lua"),
     include_str!("lua/spread.lua"),
     include_str!("lua/whole.lua"),
 ];
+
+/// Statements that do not depend on one another, and the code that follows them.
+pub(super) struct Body<'a> {
+    pub statements: &'a [String],
+    pub last: &'a str,
+}
 
 pub(super) struct Linker {
     definitions: Vec<String>,
@@ -89,29 +103,61 @@ impl Linker {
         script
     }
 
-    /// Like two parts in turn, for an `inner` that is the body of a function. A function may use only 60 names from
-    /// outside, so the functions that it shares with `outer` reach it through a table.
-    pub fn link_nested(&self, outer: &str, inner: &str) -> (String, String) {
-        let (mut before, mut body, mut added) = (String::new(), String::new(), HashSet::default());
-        self.add_needs(outer, &mut added, &mut before);
-        let mut known = added.clone();
-        self.add_needs(inner, &mut added, &mut body);
-        body.push_str(inner);
+    /// The code of a function.
+    pub fn link_body(&self, code: &Body) -> String {
+        self.body(code, HashSet::default(), &mut HashSet::default())
+    }
+
+    /// For an `inner` that is defined at the end of `outer`. A function may use only 60 names from outside, so the
+    /// functions that the two share reach it through a table.
+    pub fn link_nested(&self, outer: &Body, inner: &Body) -> (String, String) {
+        let mut known = HashSet::default();
+        let needed_later = inner.statements.iter().flat_map(|it| self.needs(it)).chain(self.needs(inner.last));
+        let before = self.body(outer, needed_later.collect(), &mut known);
+        let body = self.body(inner, HashSet::default(), &mut known.clone());
         let is_shared = |name: &&str| {
             self.by_name
                 .get(*name)
                 .is_some_and(|&at| self.definitions[at].starts_with("function ") && known.remove(&at))
         };
         let shared = names_in(&body).filter(is_shared).collect::<Vec<_>>().join(",");
-        (format!("{before}local shared={{{shared}}}{outer}"), format!("local {shared}=unpack(shared){body}"))
+        let before = before.strip_suffix(outer.last).unwrap_or_default();
+        (format!("{before}local shared={{{shared}}}{}", outer.last), format!("local {shared}=unpack(shared){body}"))
+    }
+
+    /// A function may have only 200 names at once, so what one statement alone needs is in a block with it.
+    /// `visible` gains the definitions that are in no block.
+    fn body(&self, code: &Body, mut needed_elsewhere: HashSet<usize>, visible: &mut HashSet<usize>) -> String {
+        let mut script = String::new();
+        self.add_needs(code.last, visible, &mut script);
+        for index in code.statements.iter().flat_map(|statement| self.needs(statement)) {
+            if !needed_elsewhere.insert(index) {
+                self.add(index, visible, &mut script);
+            }
+        }
+        for statement in code.statements {
+            script.push_str("do ");
+            self.add_needs(statement, &mut visible.clone(), &mut script);
+            script.extend([statement, "end "]);
+        }
+        script + code.last
+    }
+
+    /// In order, so that the same script comes out every time.
+    fn needs(&self, code: &str) -> BTreeSet<usize> {
+        let mut needs = HashSet::default();
+        self.add_needs(code, &mut needs, &mut String::new());
+        needs.into_iter().collect()
     }
 
     fn add_needs(&self, code: &str, added: &mut HashSet<usize>, script: &mut String) {
-        for &index in names_in(code).filter_map(|name| self.by_name.get(name)) {
-            if added.insert(index) {
-                self.add_needs(&self.definitions[index], added, script);
-                script.extend(["local ", &self.definitions[index], " "]);
-            }
+        names_in(code).filter_map(|name| self.by_name.get(name)).for_each(|&index| self.add(index, added, script));
+    }
+
+    fn add(&self, index: usize, added: &mut HashSet<usize>, script: &mut String) {
+        if added.insert(index) {
+            self.add_needs(&self.definitions[index], added, script);
+            script.extend(["local ", &self.definitions[index], " "]);
         }
     }
 }

@@ -2,8 +2,6 @@
 //!
 //! Redis keeps every script that it has compiled, and hashes each body that it is sent, so less is better.
 
-use std::fmt::Write;
-
 use memchr::memmem;
 
 use super::linker::{Linker, minify};
@@ -12,11 +10,9 @@ use crate::command::{COMMANDS, Command, Treatment};
 
 /// `prelude.lua` with its library, for these commands.
 pub(super) fn prelude(linker: &Linker, commands: &[&'static Command]) -> String {
-    let mut handlers = String::from("HANDLERS={");
-    for (command, handler) in commands.iter().filter_map(|command| Some((command, handler_of(command)?))) {
-        _ = write!(handlers, "['{}']={{{handler},{}}},", command.name, command.arity);
-    }
-    let (test, library) = slices::in_prelude(linker, &(handlers + "}"), commands);
+    let entry = |it: &&Command| Some(format!("HANDLERS['{}']={{{},{}}}", it.name, handler_of(it)?, it.arity));
+    let handlers: Vec<String> = commands.iter().filter_map(entry).collect();
+    let (test, library) = slices::in_prelude(linker, &handlers, commands);
     minify(include_str!("prelude.lua")).replace("return SLICING_TEST", &test).replace("return LIBRARY", &library)
 }
 

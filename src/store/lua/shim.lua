@@ -41,7 +41,7 @@ end
 
 -- Each command's handler and its arity. shim.rs fills it in from the command table.
 ---@type table<string, [function, integer]>
-HANDLERS = nil
+HANDLERS = {}
 
 -- Commands that not every server has. Each needs arguments, so its bare name runs nothing.
 RECENT = ' msetex delex delifeq digest lcs stralgo sort_ro increx sintercard zintercard hgetdel hgetex hsetex hpersist '

@@ -1,7 +1,7 @@
 //! Links the Lua for sliced keys so that what is not used costs nothing: Redis builds a function only when it gets there.
 
 use crate::command::{Command, Keys, SLICED, Shape, Sliced};
-use crate::store::linker::Linker;
+use crate::store::linker::{Body, Linker};
 
 /// The script that stands in for a client's command. It answers like an [`crate::store::Entry::Handler`].
 pub(in crate::store) fn entry_code(linker: &Linker, row: &Sliced) -> String {
@@ -27,11 +27,11 @@ fn full_handler(row: &Sliced) -> String {
 }
 
 /// The bodies of two functions of the prelude: one gives `may_be_sliced`, and the other the library's `intercept`.
-/// `handlers` is the statement that fills the table for plain and chunked keys.
-pub(in crate::store) fn in_prelude(linker: &Linker, handlers: &str, commands: &[&Command]) -> (String, String) {
+/// `handlers` are the statements that fill the table for plain and chunked keys.
+pub(in crate::store) fn in_prelude(linker: &Linker, handlers: &[String], commands: &[&Command]) -> (String, String) {
     let rows = || SLICED.iter().filter_map(|row| Some((row, commands.iter().find(|it| it.name == row.name)?)));
     if rows().next().is_none() {
-        return (String::new(), linker.link(&format!("{handlers}return intercept")));
+        return (String::new(), linker.link_body(&Body { statements: handlers, last: "return intercept" }));
     }
     let names = |has_one_key: bool| {
         let chosen = rows().filter(|(_, it)| (it.keys == Keys::Span { first: 1, last: 1, step: 1 }) == has_one_key);
@@ -41,21 +41,22 @@ pub(in crate::store) fn in_prelude(linker: &Linker, handlers: &str, commands: &[
     let test = linker.link("return may_be_sliced");
     let test = test.replace("ONE_KEY_NAMES", &names(true)).replace("OTHER_NAMES", &names(false));
 
-    let table: Vec<String> = rows()
-        .map(|(row, command)| {
-            let shape = match row.shape {
-                Shape::Plain => "",
-                Shape::Integer => ",'integer'",
-                Shape::Map => ",'map'",
-                Shape::Set => ",'set'",
-                Shape::Pairs => ",'pairs','withvalues'",
-                Shape::Scored => ",'scored','withscores'",
-            };
-            format!("['{}']={{{},{}{shape}}}", row.name, row.handler, command.arity)
-        })
-        .collect();
-    let entries = format!("return sliced_entries({{{}}})", table.join(","));
-    let (outer, inner) = linker
-        .link_nested(&format!("{handlers}local whole=intercept sliced_entry=function(name)sliced_entry="), &entries);
+    let entries: Vec<String> = rows().map(|(row, command)| row_statement(row, command)).collect();
+    let (outer, inner) = linker.link_nested(
+        &Body { statements: handlers, last: "local whole=intercept sliced_entry=function(name)sliced_entry=" },
+        &Body { statements: &entries, last: "return sliced_entry_for " },
+    );
     (test, format!("{outer}(function(){inner}end)()return sliced_entry(name)end return whole"))
+}
+
+fn row_statement(row: &Sliced, command: &Command) -> String {
+    let shape = match row.shape {
+        Shape::Plain => "",
+        Shape::Integer => ",'integer'",
+        Shape::Map => ",'map'",
+        Shape::Set => ",'set'",
+        Shape::Pairs => ",'pairs','withvalues'",
+        Shape::Scored => ",'scored','withscores'",
+    };
+    format!("sliced_rows['{}']={{{},{}{shape}}}", row.name, row.handler, command.arity)
 }

@@ -1,27 +1,6 @@
 -- The janitor's rule for collections, their chunked values and their snapshots. Each look does a bounded amount of
 -- work, and returns when to look again, or nothing if the record is to be retired.
 
----@type fun(c: Collection, record: Record, expiry: number)
-function change_expiry(c, record, expiry)
-  set_expiry(record, expiry)
-  c.expiry, c.unwalked = expiry, c.slices
-  stamp_key(c, chunk_key(c.id, 0))
-end
-
--- Goes on through at most `most` slices that have yet to learn of a new deadline, or of the collection's end.
----@type fun(c: Collection, most: number)
-function walk(c, most)
-  for _ = 1, math.min(most, c.unwalked) do
-    c.unwalked = c.unwalked - 1
-    if c.expiry >= 0 then
-      stamp_slice(c, c.unwalked)
-    else
-      each_chunked(c, c.unwalked, function(value) retire(load_record(value.id) or { state = RETIRED }) end)
-    end
-  end
-  save_header(c)
-end
-
 -- Returns whether there is more to do.
 ---@type fun(c: Collection): boolean
 function walk_a_little(c)

@@ -144,36 +144,6 @@ function sliced_move(a, usual)
   return transfer(a, usual, a[3], a[2])
 end
 
--- A key without a TTL must not be left with chunks that Redis may evict, or has.
----@type fun(a: Args, usual: Usual): any
-function sliced_persist(a, usual)
-  local c = open(a[2])
-  if c and c.expiry > 0 then
-    check_whole(c, true)
-  end
-  local reply = usual(a)
-  if c and (c.expiry > 0 or c.unwalked > 0) and not failure(reply) then
-    begin_writing()
-    change_expiry(c, collection_record(c), 0)
-    walk(c, math.huge)
-  end
-  return reply
-end
-
--- Slices must not expire before their owner. Any other change of their deadline can wait for a janitor.
----@type fun(a: Args, usual: Usual): any
-function sliced_expire(a, usual)
-  local reply = usual(a)
-  local c = reply == 1 and eviction == BY_TTL and open(a[2])
-  local ttl = c and call('pttl', a[2])
-  if c and c.expiry > 0 and (c.expiry < now() + ttl + 1000 or c.unwalked > 0) then
-    begin_writing()
-    change_expiry(c, collection_record(c), expiry_for(ttl))
-    walk(c, math.huge)
-  end
-  return reply
-end
-
 ---@type fun(a: Args, usual: Usual): any
 function sliced_dump(a, usual)
   local c = open(a[2])

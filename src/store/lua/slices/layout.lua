@@ -126,19 +126,6 @@ function overfills(c, slices, count, bytes)
   return (count > slices * c.target or bytes > slices * 32768 and slices < 4 * count) and slices < 2 ^ 24
 end
 
--- Fails in Redis's words if the user may not run the command. Redis 6.2 cannot be asked, so there the command runs, and
--- does nothing, since it meets a marker.
----@type fun(a: Args)
-function permit(a)
-  local last = math.min(#a, 4000)
-  if not (redis.acl_check_cmd and redis.acl_check_cmd(unpack(a, 1, last))) then
-    local problem = failure(try(unpack(a, 1, last)))
-    if problem and not problem:find('^WRONGTYPE') then
-      error(problem, 0)
-    end
-  end
-end
-
 -- Measuring a plain key exactly takes as long as reading it, so it is done about once in this many bytes written.
 ---@type number
 until_measured = (seed:byte(1) * 256 + seed:byte(2)) % 8192

@@ -3,18 +3,18 @@
 
 -- The sliced keys that this script has opened. Only the functions of this file keep them up to date.
 ---@type table<string, Collection>
-opened = {}
+quick_keys = {}
 
 -- Like `identify`, and also gives the collection unless its header is lost.
 ---@type fun(key: string): string, string?, Collection?
 function quick_open(key)
-  local c = opened[key]
+  local c = quick_keys[key]
   if c then
     return c.kind, c.id, c
   end
   local kind, id = identify(key)
-  opened[key] = id and load_collection(id, key, kind)
-  return kind, id, opened[key]
+  quick_keys[key] = id and load_collection(id, key, kind)
+  return kind, id, quick_keys[key]
 end
 
 -- Any read of a plain key, and the look-up of one member.

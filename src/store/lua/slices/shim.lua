@@ -54,11 +54,12 @@ function serve_script(a, handler, shape, option)
 end
 
 -- A row has a command's handler, its arity, the shape of its reply, and the option that it needs for that shape.
--- The function returned gives entries like those of HANDLERS.
----@type fun(rows: table<string, [function, integer, string?, string?]>): fun(name: string): [function, integer]
-function sliced_entries(rows)
-  return function(name)
-    local handler, arity, shape, option = unpack(rows[name])
-    return { function(a) return serve_script(a, handler, shape, option) end, arity }
-  end
+---@type table<string, [function, integer, string?, string?]>
+sliced_rows = {}
+
+-- An entry like those of HANDLERS.
+---@type fun(name: string): [function, integer]
+function sliced_entry_for(name)
+  local handler, arity, shape, option = unpack(sliced_rows[name])
+  return { function(a) return serve_script(a, handler, shape, option) end, arity }
 end

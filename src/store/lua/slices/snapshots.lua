@@ -8,6 +8,8 @@
 -- Each costs a writer a look, and perhaps a copy.
 MOST_SNAPSHOTS = 256
 
+ID_PATTERN = ('.'):rep(32)
+
 ---@type fun(c: Collection): Record
 function take_snapshot(c)
   local record = enroll(new_id(), LIVE, 0, c.slices, base .. 'r:' .. c.id)
@@ -18,6 +20,14 @@ function take_snapshot(c)
   c.snapshots = c.snapshots .. record.id
   save_header(c)
   return record
+end
+
+-- Without its bits, a snapshot needs no copies and can be read no more.
+---@type fun(id: string)
+function remove_bits(id)
+  if call('unlink', chunk_key(id, 0)) == 1 then
+    call('hincrby', base .. 'totals', 'chunks', '-1')
+  end
 end
 
 -- The latest snapshot, if nothing has changed since, so that another reader can share it.
