@@ -11,7 +11,9 @@
 ---@type fun(quick: function, args: string[]): any[], Deferred[]
 function answer_quickly(quick, args)
   local count = tonumber(table.remove(args))
-  local width, replies, deferred = #args / count, { 0 }, {}
+  ---@type any[]
+  local replies = { 0 }
+  local width, deferred = #args / count, {}
   for number = 1, count do
     local a = { unpack(args, (number - 1) * width + 1, number * width) }
     -- Each command has its own chance of measuring its key.
