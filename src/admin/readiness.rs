@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use crate::proxy::Proxy;
 use crate::resp::frame;
-use crate::store::Store;
+use crate::store::{Store, is_denial};
 use crate::upstream::Lane;
 
 /// Just inside the second that Kubernetes gives a probe.
@@ -23,7 +23,7 @@ pub(super) async fn upstream_obstacle(store: &Store) -> Option<&'static str> {
     let link = store.own(0).shared(Lane::Small);
     let Ok(reply) = timeout(PATIENCE, link.call(&[b"PING"])).await else { return Some("Redis does not answer") };
     match frame::error_text(&reply)?.as_str() {
-        error if ["NOAUTH", "NOPERM", "WRONGPASS", "ERR AUTH"].iter().any(|start| error.starts_with(start)) => None,
+        error if is_denial(error) => None,
         error if error.starts_with("LOADING") => Some("Redis is loading its data"),
         error if error.starts_with("ERR morsel") => Some("Redis cannot be reached"),
         _ => Some("Redis refuses commands"),

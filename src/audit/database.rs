@@ -7,7 +7,6 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-pub(super) use super::pages::Pages;
 use super::{Error, Job, Result};
 use crate::format::{MANIFEST_LEN, Manifest, Tag, Unreadable};
 use crate::resp::{Wire, frame};
@@ -70,6 +69,11 @@ impl<'a> Database<'a> {
 
     pub async fn script(&self, tag: Tag, function: &'static str, args: &[&[u8]]) -> Result<Bytes> {
         self.scripts(function, &[(tag, args)]).await?.pop().ok_or(Error::Unexpected)
+    }
+
+    /// For a function that may free values, and so the parts of spread ones.
+    pub async fn chore(&self, tag: Tag, function: &'static str, args: &[&[u8]]) -> Result<Bytes> {
+        checked(self.job.store.run_chore(&self.lanes, tag, function, args).await)
     }
 
     /// Makes several calls of a function at once, in no certain order.

@@ -69,18 +69,30 @@ async fn native(database: &Database<'_>, key: &Key, measured: Option<Measured>) 
 }
 
 async fn chunked(database: &Database<'_>, key: &Key, manifest: Manifest) -> Result<Description> {
-    let (chunks, mut names) = (manifest.chunks(), database.job.store.namespace.chunks(manifest.tag, manifest.id));
+    let chunks = manifest.chunks();
     let mut facts = vec![
         ("stored", "chunked".to_owned()),
         ("length", exact_size(manifest.length as u64)),
         ("chunks", format!("{} of up to {}", text::number(chunks as u64), text::count(manifest.stride as u64, "byte"))),
-        ("chunk keys", format!("{} to :{}", Key::from(names.at(0)), chunks.saturating_sub(1))),
     ];
     database.job.learn_health().await?;
     let Some(examined) = database.examine(&[(key.0.clone().into(), manifest)]).await?.pop().flatten() else {
         facts.push(("state", "it was replaced just now".to_owned()));
         return Ok(facts);
     };
+    if let Some(codec) = manifest.seal.codec {
+        let stored = database.stored_bytes(&manifest, examined.is_spread).await?;
+        let share = 100.0 * stored as f64 / manifest.length as f64;
+        facts.push(("compressed", format!("by {codec} to {} ({share:.1}%)", text::size(stored))));
+    }
+    let namespace = &database.job.store.namespace;
+    if examined.is_spread {
+        let first = Key::from(namespace.stored_chunks(&manifest).at(0));
+        facts.push(("spread", format!("over {}, from {first}", text::count(manifest.parts() as u64, "slot"))));
+    } else {
+        let first = Key::from(namespace.chunks(manifest.tag, manifest.id).at(0));
+        facts.push(("chunk keys", format!("{first} to :{}", chunks.saturating_sub(1))));
+    }
     let missing = text::count(examined.missing, "chunk");
     let state = match examined.missing {
         0 => "whole".to_owned(),

@@ -9,15 +9,15 @@ use foldhash::HashMap;
 use super::database::{Database, natural, naturals, parts};
 use super::report::{ChunkedValue, Kind};
 use super::{Error, Result};
-use crate::format::{Id, Manifest, Tag};
+use crate::format::{Manifest, Tag};
 use crate::glob;
 use crate::resp::frame;
 
-const RETRY: Duration = Duration::from_millis(250);
+const SETTLE: &str = "settle_ledger";
+/// Between looks at leases.
+const RETRY: Duration = Duration::from_millis(500);
 /// As in `audit.lua`.
 const SHARD_BITS: u32 = 12;
-const CHUNKS_A_STEP: usize = 500;
-const VALUES_A_STEP: usize = 50;
 /// For more values than this, the whole ledger is walked.
 const MOST_TRACED: usize = 1000;
 
@@ -33,12 +33,12 @@ impl Part {
         Self::Shards(BTreeSet::new(), 0)
     }
 
-    pub fn add(&mut self, tag: Tag, Id(id): Id) {
-        match self {
-            Self::Shards(shards, _) if shards.len() < MOST_TRACED => {
-                shards.insert((tag, (id >> (u128::BITS - SHARD_BITS)) as u64));
-            }
-            _ => *self = Self::Whole,
+    pub fn add(&mut self, value: &Manifest) {
+        let Self::Shards(shards, _) = self else { return };
+        let parts = (0..value.parts()).filter(|_| value.seal.spread).map(|part| value.tag.of_part(part));
+        shards.extend(parts.chain([value.tag]).map(|tag| (tag, (value.id.0 >> (u128::BITS - SHARD_BITS)) as u64)));
+        if shards.len() > MOST_TRACED {
+            *self = Self::Whole;
         }
     }
 
@@ -49,15 +49,6 @@ impl Part {
             Self::Shards(shards, _) => shards.range((tag, from)..=(tag, u64::MAX)).next().map(|(_, shard)| *shard),
         }
     }
-}
-
-/// The state of one value's chunks.
-#[derive(Debug, Default)]
-pub(super) struct Examined {
-    pub missing: u64,
-    pub is_evictable: bool,
-    pub is_recorded: bool,
-    pub readers: u64,
 }
 
 /// The values that are left in a ledger.
@@ -87,7 +78,7 @@ impl Database<'_> {
             return Ok(());
         }
         let manifests = self.manifests(keys.to_vec()).await?;
-        manifests.into_iter().filter_map(|(_, manifest)| manifest.ok()).for_each(|it| part.add(it.tag, it.id));
+        manifests.into_iter().filter_map(|(_, manifest)| manifest.ok()).for_each(|it| part.add(&it));
         Ok(())
     }
 
@@ -111,7 +102,12 @@ impl Database<'_> {
             let mut from = Some(0);
             while let Some(shard) = from.and_then(|from| part.next_shard(tag, from)) {
                 self.job.rest().await?;
-                let reply = self.script(tag, function, &[shard.to_string().as_bytes(), time.as_bytes()]).await?;
+                let shard = shard.to_string();
+                let args = [shard.as_bytes(), time.as_bytes()];
+                let reply = match function {
+                    SETTLE => self.chore(tag, function, &args).await?,
+                    _ => self.script(tag, function, &args).await?,
+                };
                 from = natural(frame::elements(&reply).next().ok_or(Error::Unexpected)?);
                 take(&reply)?;
             }
@@ -125,14 +121,18 @@ impl Database<'_> {
         let take = |reply: &Bytes| {
             let [_, values] = parts(reply)?;
             for value in frame::elements(values) {
-                let [key, mark, ttl] = parts(value)?;
+                let [key, mark, ttl, stored, spread] = parts(value)?;
                 let Some(key) = frame::bulk(key).filter(|key| self.job.covers(key)) else { continue };
                 if let Some(Ok(manifest)) =
                     frame::bulk(mark).and_then(|it| Manifest::decode(it, &self.job.store.namespace))
                 {
                     let (bytes, chunks) = (manifest.length as u64, manifest.chunks() as u64);
-                    let (key, kind, ttl_ms) = (key.into(), Kind::String, natural(ttl));
-                    visit(ChunkedValue { db, key, kind, elements: None, bytes, chunks, ttl_ms });
+                    visit(ChunkedValue {
+                        stored_bytes: natural(stored).unwrap_or(bytes).min(bytes),
+                        compress: manifest.seal.codec.map(|codec| codec.to_string()),
+                        spread: natural(spread) == Some(1),
+                        ..ChunkedValue::plain(db, key, Kind::String, bytes, chunks, natural(ttl))
+                    });
                 } else if frame::is_nil(mark) {
                     others.insert(Bytes::copy_from_slice(key), natural(ttl));
                 }
@@ -147,43 +147,10 @@ impl Database<'_> {
         self.walk_ledger(&part, "list_values", Duration::ZERO, take).await?;
         for it in self.collections(&others.keys().cloned().collect::<Vec<_>>()).await? {
             let Some((kind, sizes)) = Kind::named(it.kind.as_bytes()).zip(it.sizes) else { continue };
-            let (key, elements, ttl_ms) = (it.key[..].into(), Some(sizes.members), others[&it.key]);
-            visit(ChunkedValue { db, key, kind, elements, bytes: sizes.bytes, chunks: sizes.slices, ttl_ms });
+            let plain = ChunkedValue::plain(db, &it.key, kind, sizes.bytes, sizes.slices, others[&it.key]);
+            visit(ChunkedValue { elements: Some(sizes.members), ..plain });
         }
         Ok(())
-    }
-
-    /// Gives `None` for a key that holds another value by now.
-    pub async fn examine(&self, values: &[(Bytes, Manifest)]) -> Result<Vec<Option<Examined>>> {
-        let mut all: Vec<_> = values.iter().map(|_| Some(Examined::default())).collect();
-        let pieces_of = |(at, (_, manifest)): (usize, &(Bytes, Manifest))| {
-            let chunks = manifest.chunks();
-            (0..chunks).step_by(CHUNKS_A_STEP).map(move |from| (at, from, CHUNKS_A_STEP.min(chunks - from)))
-        };
-        let mut pieces = values.iter().enumerate().flat_map(pieces_of).peekable();
-        while pieces.peek().is_some() {
-            let (mut step, mut chunks) = (Vec::new(), 0);
-            while chunks < CHUNKS_A_STEP
-                && step.len() < VALUES_A_STEP
-                && let Some((at, from, count)) = pieces.next()
-            {
-                let manifest = values[at].1.encode(&self.job.store.namespace);
-                step.push((at, manifest, from.to_string(), (from + count).to_string()));
-                chunks += count;
-            }
-            let calls = step.iter().map(|(at, manifest, from, to)| {
-                (values[*at].1.tag, [&manifest[..], &values[*at].0, from.as_bytes(), to.as_bytes()])
-            });
-            self.job.rest().await?;
-            for ((at, ..), reply) in step.iter().zip(self.scripts("examine_value", &Vec::from_iter(calls)).await?) {
-                all[*at] = all[*at].take().zip(naturals(&reply).ok()).map(|(before, found)| {
-                    let [missing, evictable, recorded, readers] = found;
-                    let missing = before.missing + missing;
-                    Examined { missing, is_evictable: evictable == 1, is_recorded: recorded == 1, readers }
-                });
-            }
-        }
-        Ok(all)
     }
 
     /// Frees the chunks that no key holds, waiting out their grace, so that it takes no running morsel.
@@ -201,15 +168,19 @@ impl Database<'_> {
                 left.retired += retired;
                 Ok(())
             };
-            self.walk_ledger(part, "settle_ledger", grace, add).await?;
-            let waited = began.saturating_duration_since(*first_walk_ended.get_or_insert_with(Instant::now));
+            self.walk_ledger(part, SETTLE, grace, add).await?;
+            let since = *first_walk_ended.get_or_insert_with(Instant::now);
+            let waited = began.saturating_duration_since(since);
             let awaits_grace = left.retired > 0 && waited <= grace;
             let awaits_leases = left.in_use == 0 && left.retired + left.uploading > 0 && waited < patience;
             if !awaits_grace && !awaits_leases {
                 self.job.note("");
                 return Ok(left);
             }
-            self.job.pause(RETRY).await?;
+            let until = if awaits_grace { since + grace } else { Instant::now() + RETRY };
+            while let Some(left) = until.checked_duration_since(Instant::now()) {
+                self.job.pause(left.min(RETRY)).await?;
+            }
         }
     }
 }

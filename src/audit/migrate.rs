@@ -1,6 +1,6 @@
 //! `morsel migrate`: splits the big strings that a Redis already has, while they are in use.
 //!
-//! A small one is split by one script. A larger one is copied by ranges under WATCH, read back, and switched in a
+//! A small one is split by one script. A larger or sealed one is copied by ranges under WATCH, read back, and switched in a
 //! transaction, so any write to the key meanwhile wins.
 
 use bytes::{Buf, Bytes};
@@ -44,7 +44,9 @@ pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Resul
 }
 
 async fn split(database: &Database<'_>, key: &Bytes) -> Result<Option<Outcome>> {
-    let length = match naturals(&database.watch_and_run("split_if_small", key).await?)? {
+    // No script can seal a value.
+    let function = if database.job.store.seal_for(key, true).is_set() { "length_to_split" } else { "split_if_small" };
+    let length = match naturals(&database.watch_and_run(function, key).await?)? {
         [_, 0] => return Ok(Some(Outcome::Needless)),
         [1, length] => return Ok(Some(Outcome::Converted(length))),
         [_, length] => length as usize,
@@ -53,18 +55,14 @@ async fn split(database: &Database<'_>, key: &Bytes) -> Result<Option<Outcome>> 
         return Ok(Some(no_room()));
     }
     let mut upload = Upload::begin(&database.job.store, database.lanes.clone(), key.clone(), length);
+    let (tag, id) = (upload.manifest.tag, upload.manifest.id.to_string());
     let switched = copy_and_switch(database, &mut upload).await;
     if matches!(switched, Ok(true)) {
         return Ok(Some(Outcome::Converted(length as u64)));
     }
     // No janitor may be running, so the copy goes now, also after Ctrl-C.
     _ = upload.finish().await;
-    let id = upload.manifest.id.to_string();
-    while database
-        .script(upload.manifest.tag, "discard_copy", &[id.as_bytes()])
-        .await
-        .is_ok_and(|more| natural(&more) == Some(1))
-    {}
+    while database.chore(tag, "discard_copy", &[id.as_bytes()]).await.is_ok_and(|more| natural(&more) == Some(1)) {}
     switched.map(|_| None)
 }
 

@@ -7,6 +7,7 @@ mod conversion;
 mod database;
 pub mod delete;
 pub mod doctor;
+mod examine;
 mod info;
 pub mod inspect;
 mod job;

@@ -43,7 +43,7 @@ pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Resul
                     Ok(manifest) if dry_run => Outcome::Converted(manifest.length as u64),
                     Ok(_) => database.convert(&key, async || join(&database, &key).await).await?,
                 };
-                manifest.iter().for_each(|it| part.add(it.tag, it.id));
+                manifest.iter().for_each(|it| part.add(it));
                 is_plain &= !matches!(outcome, Outcome::Left(_)) || manifest == Err(Unreadable::Prefix);
                 tell(Event { db: database.number, key: key[..].into(), outcome });
             }

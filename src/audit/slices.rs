@@ -5,8 +5,9 @@
 use bytes::Bytes;
 
 use super::conversion::no_room;
-use super::database::{Database, Pages, checked, natural, parts};
+use super::database::{Database, checked, natural, parts};
 use super::inspect::Description;
+use super::pages::Pages;
 use super::{Error, Event, Outcome, Result};
 use crate::format::Id;
 use crate::resp::frame;

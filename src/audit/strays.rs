@@ -30,8 +30,8 @@ pub async fn run(job: &Job, repair: bool) -> Result<Strays> {
         let mut chunks = database.unrecorded_chunks().await?;
         strays.is_unfinished |= chunks.len() == MOST_UNRECORDED;
         let mut unheld: HashSet<Id> = chunks.iter().map(|(id, _)| *id).collect();
-        let all_readable = database.strike_strings(&mut unheld, repair).await?;
-        strays.is_unfinished |= database.strike_collections(&mut unheld).await?;
+        let all_readable = database.strike_strings(&mut unheld, repair, &mut strays).await?;
+        database.strike_collections(&mut unheld, &mut strays).await?;
         chunks.retain(|(id, _)| unheld.contains(id));
         // A manifest that this morsel cannot read may be what holds them.
         if !(repair && all_readable) {
@@ -67,23 +67,25 @@ impl Database<'_> {
     }
 
     /// Takes out of `ids` those that a string holds. Returns whether every manifest could be read.
-    async fn strike_strings(&self, ids: &mut HashSet<Id>, repair: bool) -> Result<bool> {
+    async fn strike_strings(&self, ids: &mut HashSet<Id>, repair: bool, strays: &mut Strays) -> Result<bool> {
         let (mut pages, mut all_readable) = (self.strings(), true);
         while !ids.is_empty()
             && let Some(keys) = pages.next().await?
         {
             for (key, manifest) in self.manifests(keys).await? {
                 all_readable &= manifest.is_ok();
-                if manifest.is_ok_and(|it| ids.remove(&it.id)) && repair {
-                    self.script(self.job.store.tag_of(&key), "record_again", &[&key]).await?;
+                let Some(held) = manifest.ok().filter(|it| ids.remove(&it.id)) else { continue };
+                strays.is_unfinished |= held.seal.spread;
+                if repair {
+                    self.script(held.tag, "record_again", &[&key]).await?;
                 }
             }
         }
         Ok(all_readable)
     }
 
-    /// The same for sliced keys. Returns whether there were any.
-    async fn strike_collections(&self, ids: &mut HashSet<Id>) -> Result<bool> {
+    /// The same for sliced keys.
+    async fn strike_collections(&self, ids: &mut HashSet<Id>, strays: &mut Strays) -> Result<()> {
         let before = ids.len();
         for mut pages in self.hashes_and_sets() {
             while !ids.is_empty()
@@ -95,6 +97,7 @@ impl Database<'_> {
                 }
             }
         }
-        Ok(ids.len() < before)
+        strays.is_unfinished |= ids.len() < before;
+        Ok(())
     }
 }

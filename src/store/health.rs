@@ -116,7 +116,7 @@ impl Store {
 }
 
 /// An error that waiting will not cure.
-pub(super) fn is_denial(error: &str) -> bool {
+pub fn is_denial(error: &str) -> bool {
     ["NOAUTH", "NOPERM", "WRONGPASS", "ERR AUTH", "ERR unknown command"].iter().any(|start| error.starts_with(start))
 }
 

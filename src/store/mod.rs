@@ -33,7 +33,7 @@ pub use self::catalog::Catalog;
 pub use self::chores::Chores;
 pub use self::download::{DAMAGED, Download, Loss, Miss, Snapshot};
 pub use self::epochs::{Epoch, Epochs};
-pub use self::health::{Eviction, Fitness, Health};
+pub use self::health::{Eviction, Fitness, Health, is_denial};
 pub use self::hints::{Hints, Written};
 pub use self::keeper::Keeper;
 pub use self::rules::Slicing;

@@ -103,7 +103,7 @@ impl Report {
         let (totals, chunked) = (&self.totals, &self.chunked);
         let chunked_rows = chunked.values.iter().map(|it| {
             html! {
-                (figure(Some(it.db.into()), text::number)) (key(&it.key)) td { (it.kind) } (figure(it.elements, text::number))
+                (figure(Some(it.db.into()), text::number)) (key(&it.key)) td { (it.form()) } (figure(it.elements, text::number))
                 (figure(Some(it.bytes), text::size)) (figure(Some(it.chunks), text::number)) (ttl(it.ttl_ms))
             }
         });

@@ -32,7 +32,7 @@ pub struct Report {
     /// False if the scan was interrupted.
     pub complete: bool,
     pub limits: Limits,
-    /// Without morsel's own keys, but with the bytes of chunked values.
+    /// Without morsel's own keys, but with the stored bytes of chunked values.
     pub totals: Totals,
     /// The most severe first. It may be shorter than `totals.big_keys`.
     pub big_keys: Vec<BigKey>,
@@ -82,6 +82,23 @@ pub struct ChunkedValue {
     /// Or slices.
     pub chunks: u64,
     pub ttl_ms: Option<u64>,
+    /// An estimate, if it is compressed.
+    pub stored_bytes: u64,
+    pub compress: Option<String>,
+    pub spread: bool,
+}
+
+impl ChunkedValue {
+    pub(super) fn plain(db: u32, key: &[u8], kind: Kind, bytes: u64, chunks: u64, ttl_ms: Option<u64>) -> Self {
+        let (key, stored_bytes) = (key.into(), bytes);
+        Self { db, key, kind, elements: None, bytes, chunks, ttl_ms, stored_bytes, compress: None, spread: false }
+    }
+
+    /// `string, zstd, spread`.
+    fn form(&self) -> String {
+        let seals = self.compress.iter().map(String::as_str).chain(self.spread.then_some("spread"));
+        seals.fold(self.kind.to_string(), |form, seal| format!("{form}, {seal}"))
+    }
 }
 
 /// The keys that take at most `up_to` bytes in Redis, and more than those of the bucket before.

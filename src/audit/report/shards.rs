@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use crate::format::{SLOTS, slot_of};
+use crate::format::{MOST_PARTS, SLOTS, Tag, slot_of};
 use crate::text::{self, Key};
 use crate::upstream::Map;
 
@@ -43,6 +43,16 @@ impl Shards {
             shards.all.push(Shard { primary, slots, keys: 0, bytes: 0, largest: Vec::new() });
         }
         shards
+    }
+
+    /// Such a value weighs on no shard in particular.
+    pub fn add_spread(&mut self, key: &[u8], chunks: u64, bytes: u64) {
+        let (home, parts) = (Tag::of_slot(slot_of(key)), chunks.min(MOST_PARTS as u64));
+        for slot in (0..parts).map(|part| slot_of(home.of_part(part as usize).as_bytes())) {
+            if let Some(&Some(place)) = self.owners.get(usize::from(slot)) {
+                self.all[place].bytes += bytes / parts;
+            }
+        }
     }
 
     pub fn add(&mut self, key: &[u8], keys: u64, bytes: u64) {

@@ -68,7 +68,7 @@ impl Report {
         let rows = chunked.values.iter().map(|it| {
             let (key, elements) = (it.key.abridged(KEY_WIDTH), it.elements.map(text::number).unwrap_or_default());
             let (size, pieces) = (text::size(it.bytes), text::number(it.chunks));
-            [it.db.to_string(), key, it.kind.to_string(), elements, size, pieces, text::ttl(it.ttl_ms)]
+            [it.db.to_string(), key, it.form(), elements, size, pieces, text::ttl(it.ttl_ms)]
         });
         let (count, size) = (text::count(chunked.count, "chunked value"), text::size(chunked.bytes));
         writeln!(

@@ -76,7 +76,14 @@ impl Tally {
     }
 
     pub(in crate::audit) fn add_chunked(&mut self, value: ChunkedValue) {
-        self.add(&value.key.0, Totals { bytes: value.bytes, ..Totals::default() });
+        let (key, totals) = (&value.key.0, Totals { bytes: value.stored_bytes, ..Totals::default() });
+        if value.spread {
+            self.report.totals.add(totals);
+            self.prefixes.add(key, totals);
+            self.shards.add_spread(key, value.chunks, totals.bytes);
+        } else {
+            self.add(key, totals);
+        }
         let chunked = &mut self.report.chunked;
         chunked.count += 1;
         chunked.bytes += value.bytes;

@@ -35,8 +35,22 @@ function walk_ledger(from, visit)
   return number < SHARD_COUNT and number or -1
 end
 
--- Returns where to go on, then the owner, the manifest and the PTTL of each value that is in use. Where the owner is no
--- string, and so may be a sliced key, nil stands for the manifest.
+-- About how much a compressed value holds. MEMORY USAGE makes no chunk look used.
+---@type fun(value: Value?): number?
+function compressed_size(value)
+  if value and value.codec > 0 then
+    local samples, sum = math.min(value.chunks, 4), 0
+    for sample = 0, samples - 1 do
+      local index = math.floor(sample * value.chunks / samples)
+      local usage = try('memory', 'usage', chunk_key(value.id, index))
+      sum = sum + (type(usage) == 'number' and math.min(usage / chunk_length(value, index), 1) or 1)
+    end
+    return math.floor(value.length * sum / samples)
+  end
+end
+
+-- Returns where to go on, then for each value that is in use: the owner, the manifest, the PTTL, the size if it is
+-- compressed, and 1 if it is spread. Where the owner is no string, and so may be a sliced key, the manifest is nil.
 ---@type fun(from: string): any[]
 function list_values(from)
   local found = {}
@@ -44,7 +58,8 @@ function list_values(from)
     for _, record in ipairs(records) do
       local head = record.state == LIVE and peek(record.owner)
       if head == nil or is_manifest(head) and id_in(head) == record.id then
-        found[#found + 1] = { record.owner, head or false, call('pttl', record.owner) }
+        local size = head and compressed_size(parse_own(head))
+        found[#found + 1] = { record.owner, head or false, call('pttl', record.owner), size or -1, math.min(record.parts, 1) }
       end
     end
   end)
@@ -159,26 +174,25 @@ function record_again(key)
 end
 
 -- Looks at the chunks of a value from number `from` up to `to`. Returns nothing if the key holds another value now.
--- Otherwise: how many are missing or short, whether Redis may have evicted them, whether the value has a record, and
--- its readers.
+-- Otherwise: how many are missing or short, whether Redis may have evicted them, whether the value has a record, its
+-- readers, and whether its chunks are in other slots instead.
 ---@type fun(manifest: string, key: string, from: string, to: string): integer[]
 function examine_value(manifest, key, from, to)
   if peek(key) ~= manifest then
     return {}
   end
   local value, lacking, may_go = parse(manifest, key), 0, evictable(key)
-  if is_spread(value) then
-    lacking = 0
-  elseif may_go then
+  local spread = is_spread(value)
+  if may_go and not spread then
     -- STRLEN would make them look used.
     lacking = to - from - on_chunks('exists', value.id, tonumber(from), tonumber(to))
-  else
+  elseif not spread then
     for index = tonumber(from), to - 1 do
       lacking = lacking + (has_chunk(value, index) and 0 or 1)
     end
   end
   local record = load_record(value.id)
-  return { lacking, may_go and 1 or 0, record and 1 or 0, record and record.readers or 0 }
+  return { lacking, may_go and 1 or 0, record and 1 or 0, record and record.readers or 0, spread and 1 or 0 }
 end
 
 -- Takes or renews the lease on a duty. Returns 1 if this morsel has it.

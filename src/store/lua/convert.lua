@@ -6,14 +6,19 @@ function converts_at_once(length, stride)
   return length <= 262144 and length <= 128 * stride
 end
 
--- Returns whether the string was split, and its length; a length of 0 means that there is nothing to split.
+-- Returns 0, and the length of a string that is to be split; a length of 0 means that there is nothing to split.
 ---@type fun(key: string): integer[]
-function split_if_small(key)
+function length_to_split(key)
   local head = peek(key)
   local length = head and call('strlen', key) or 0
-  if not head or is_manifest(head) or not needs_chunks(key, length, head) then
-    return { 0, 0 }
-  elseif not converts_at_once(length, select(2, rule_for(key))) then
+  return { 0, head and not is_manifest(head) and needs_chunks(key, length, head) and length or 0 }
+end
+
+-- The same, but with 1 if it has split the string.
+---@type fun(key: string): integer[]
+function split_if_small(key)
+  local length = length_to_split(key)[2]
+  if length == 0 or not converts_at_once(length, select(2, rule_for(key))) then
     return { 0, length }
   end
   split(key, length)

@@ -85,12 +85,17 @@ function plain_weights(a, pattern)
   return any and base .. 't:by:*' or pattern
 end
 
+-- By their manifests, so that a STORE which has written cannot then run out of its allowance for expanding.
+---@type table<string, string>
+fetched = {}
+
 -- Calls `visit` with the place and the bytes of each chunked value that the GET patterns fetched.
 ---@type fun(results: string[], patterns: string[], visit: fun(at: integer, bytes: string))
 function each_fetched(results, patterns, visit)
   for at = 1, patterns[1] and table.maxn(results) or 0 do
     if is_manifest(results[at]) and names_strings(patterns[(at - 1) % #patterns + 1]) then
-      visit(at, read_whole(parse(results[at])))
+      fetched[results[at]] = fetched[results[at]] or read_whole(parse(results[at]))
+      visit(at, fetched[results[at]])
     end
   end
 end

@@ -6,7 +6,7 @@ mod spread;
 use crate::support::*;
 
 /// Records the rule as one of long standing, so that no morsel has to wait for the others to adopt it.
-fn record_rule(redis: &Redis) {
+pub fn record_rule(redis: &Redis) {
     redis.client().call(cmd!("HSET morsel:{0000}s:rules", cmd!(b"", "z*").encode(), 0));
 }
 

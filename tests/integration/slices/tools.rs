@@ -53,7 +53,7 @@ fn kill_once(stack: &Stack, words: &str, has_begun: impl Fn() -> bool) {
 
 #[test]
 fn keys_in_use_are_sliced_and_restored_and_a_killed_run_loses_nothing() {
-    let (stack, oracle) = (sliced_stack("", 5000), Redis::start());
+    let (mut stack, oracle) = (sliced_stack("", 5000), Redis::start());
     for mut client in [stack.direct(), oracle.client()] {
         fill(&mut client, "HSET sh", 0..25_000);
         fill(&mut client, "SADD ss", 0..25_000);
@@ -72,7 +72,7 @@ fn keys_in_use_are_sliced_and_restored_and_a_killed_run_loses_nothing() {
     says(&stack.redis, "inspect sh", 0, "state       whole");
 
     // The rule has been recorded, so this one knows it too.
-    let stack = Stack { morsel: Morsel::before(&stack.redis).flags("--mode read").start(), ..stack };
+    stack.morsel = Morsel::before(&stack.redis).flags("--mode read").start();
     while_in_use(&stack, &oracle, || {
         let plain =
             || stack.redis.keys("morsel:*c:*:0").into_iter().map(|(_, key)| cmd!("SCARD", key)).collect::<Vec<_>>();

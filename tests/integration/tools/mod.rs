@@ -9,6 +9,7 @@ mod limits;
 mod monitoring;
 mod outside;
 mod scan;
+mod sealed;
 mod usage;
 mod walkthrough;
 mod watched;
