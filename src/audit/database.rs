@@ -109,7 +109,7 @@ impl<'a> Database<'a> {
         let keys = self.without_large(keys).await;
         let lengths = self.each(&keys, |wire, key| wire.command(&[b"STRLEN", key])).await;
         let mut likely = Vec::new();
-        for (key, length) in keys.into_iter().zip(lengths) {
+        for (key, length) in keys.into_iter().zip(lengths).filter(|(_, length)| !is_closed_key(length)) {
             if of_its_type(length)?.and_then(|length| frame::integer(&length)) == Some(MANIFEST_LEN as i64) {
                 likely.push(key);
             }
@@ -122,6 +122,12 @@ impl<'a> Database<'a> {
             found.extend(of_its_type(head)?.and_then(decode).map(|manifest| (key, manifest)));
         }
         Ok(found)
+    }
+
+    /// SCAN also gives the keys of other tenants.
+    pub async fn without_closed(&self, keys: &[Bytes]) -> Vec<Bytes> {
+        let types = self.each(keys, |wire, key| wire.command(&[b"TYPE", key])).await;
+        keys.iter().zip(types).filter(|(_, reply)| !is_closed_key(reply)).map(|(key, _)| key.clone()).collect()
     }
 
     /// Before Redis 7.2, STRLEN makes a key look used, which would upset the order of eviction. MEMORY USAGE does not.
@@ -140,6 +146,11 @@ pub(super) fn checked(reply: Bytes) -> Result<Bytes> {
         Some(error) => Err(Error::Redis(error.trim_start_matches("ERR morsel: ").to_owned())),
         None => Ok(reply),
     }
+}
+
+/// The ACL forbids the key, not the command.
+pub(super) fn is_closed_key(reply: &[u8]) -> bool {
+    reply.starts_with(b"-NOPERM") && frame::contains(reply, b"to access")
 }
 
 /// `None` if the key has been replaced by one of another type.

@@ -6,7 +6,7 @@
 use bytes::Bytes;
 
 use super::Result;
-use super::database::{Database, natural, of_its_type};
+use super::database::{Database, is_closed_key, natural, of_its_type};
 use super::report::Kind;
 use crate::resp::frame;
 
@@ -151,9 +151,4 @@ impl Measured {
         }
         frame::bulk(&database.link().call(&[b"GETRANGE", &self.key, b"0", b"3"]).await) == Some(b"HYLL")
     }
-}
-
-/// The ACL forbids the key, not the command.
-fn is_closed_key(reply: &[u8]) -> bool {
-    reply.starts_with(b"-NOPERM") && frame::contains(reply, b"to access")
 }

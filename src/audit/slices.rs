@@ -69,7 +69,10 @@ impl Database<'_> {
         let mut found = Vec::new();
         for batch in keys.chunks(KEYS_A_SCRIPT) {
             self.job.rest().await?;
-            let answers = self.job.store.ask_about(&self.lanes, function, batch).await;
+            let mut answers = self.job.store.ask_about(&self.lanes, function, batch).await;
+            if answers.is_err() {
+                answers = self.job.store.ask_about(&self.lanes, function, &self.without_closed(batch).await).await;
+            }
             found.extend(answers.or_else(|error| checked(error).and(Err(Error::Unexpected)))?);
         }
         Ok(found)

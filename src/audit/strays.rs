@@ -8,7 +8,7 @@ use foldhash::HashSet;
 
 use super::database::{Database, natural};
 use super::{Job, Result};
-use crate::format::Id;
+use crate::format::{Id, Unreadable};
 use crate::resp::frame;
 
 const CHUNKS_A_SCRIPT: usize = 200;
@@ -33,7 +33,7 @@ pub async fn run(job: &Job, repair: bool) -> Result<Strays> {
         let all_readable = database.strike_strings(&mut unheld, repair, &mut strays).await?;
         database.strike_collections(&mut unheld, &mut strays).await?;
         chunks.retain(|(id, _)| unheld.contains(id));
-        // A manifest that this morsel cannot read may be what holds them.
+        // A manifest of a newer format may be what holds them.
         if !(repair && all_readable) {
             strays.left += chunks.len() as u64;
             continue;
@@ -66,14 +66,14 @@ impl Database<'_> {
         Ok(unrecorded)
     }
 
-    /// Takes out of `ids` those that a string holds. Returns whether every manifest could be read.
+    /// Takes out of `ids` those that a string holds. Returns false if it met a newer format.
     async fn strike_strings(&self, ids: &mut HashSet<Id>, repair: bool, strays: &mut Strays) -> Result<bool> {
         let (mut pages, mut all_readable) = (self.strings(), true);
         while !ids.is_empty()
             && let Some(keys) = pages.next().await?
         {
             for (key, manifest) in self.manifests(keys).await? {
-                all_readable &= manifest.is_ok();
+                all_readable &= manifest != Err(Unreadable::Format);
                 let Some(held) = manifest.ok().filter(|it| ids.remove(&it.id)) else { continue };
                 strays.is_unfinished |= held.seal.spread;
                 if repair {

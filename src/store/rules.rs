@@ -211,7 +211,7 @@ impl Store {
         for rule in missing {
             let since = rule.since.unwrap_or(now);
             let (field, value) = rule.encode(since);
-            ask(&[b"HSETNX", key.as_bytes(), &field, value.as_bytes()]).await?;
+            ask(&[b"HSET", key.as_bytes(), &field, value.as_bytes()]).await?;
             self.slicing.adopt(&[Known { since: Some(since), ..rule }]);
         }
         Ok(())

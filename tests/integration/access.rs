@@ -218,6 +218,27 @@ fn the_documented_least_acls_are_enough() {
 }
 
 #[test]
+fn the_documented_users_run_the_subcommands_beside_another_tenant() {
+    let redis = Redis::start();
+    redis.client().run("SET app:k $big; HSET app:h f v; SET blog:k $big; HSET blog:h f v");
+    let run = |user: &str, words: &str, says: &str| {
+        redis.client().ok(cmd!("ACL SETUSER", user, documented_rules(user).join(" ")));
+        let url = format!("redis://{user}:PASSWORD@127.0.0.1:{}", redis.port());
+        let mut command = Morsel::command();
+        command.env("MORSEL__STORAGE__PREFIX", "app:morsel:").env("MORSEL__STORAGE__GRACE", "100ms");
+        let output = command.args(words.split(' ')).args(["--upstream", &url]).output().expect("run morsel");
+        assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains(says), "{output:?}");
+    };
+    run("morsel", "doctor", "may do all");
+    run("operator", "migrate", "Split 1 string");
+    run("operator", "scan", "1 chunked value");
+    run("operator", "inspect app:k", "whole");
+    run("operator", "doctor --repair", "1 chunked value");
+    run("operator", "restore", "None of morsel's keys is left");
+    assert_eq!(redis.client().call("MGET app:k blog:k"), Reply::array([Reply::bulk(big()), Reply::bulk(big())]));
+}
+
+#[test]
 fn a_morsel_that_lacks_any_documented_right_says_which() {
     let (redis, rules) = (Redis::start(), documented_rules("morsel"));
     // Redis 6.2 cannot be asked about a user's commands.

@@ -176,7 +176,9 @@ fn a_value_whose_record_was_evicted_is_freed_once_no_key_holds_it() {
     redis.client().run("CONFIG SET maxmemory 40mb; CONFIG SET maxmemory-policy allkeys-lru; DEL deleted");
     lose(&redis, "[ld]:*");
 
-    let (chunks, morsel) = (redis.chunks().len(), Morsel::before(&redis).short_grace().start());
+    redis.client().run("SET closed x; HSET shut f v; ACL SETUSER own on >secret ~morsel:* ~deleted ~kept +@all");
+    let url = format!("redis://own:secret@127.0.0.1:{}", redis.port());
+    let (chunks, morsel) = (redis.chunks().len(), Morsel::to(&url).short_grace().start());
     eventually("the deleted value is freed", || redis.chunks().len() < chunks);
     assert_eq!(morsel.client().call("GET kept"), Reply::bulk(other()));
     morsel.client().run("DEL kept");

@@ -10,6 +10,8 @@ pub(super) async fn own_rights(job: &Job) -> Finding {
     let settings = &job.settings;
     let user = Key::from(settings.upstream.url.user.as_deref().unwrap_or("default").as_bytes());
     let lacking = match job.missing_rights().await {
+        // Only writers and the subcommands that convert need a transaction.
+        Ok(lacking) if lacking.iter().all(|rule| rule == "+multi" || rule == "+exec") => String::new(),
         Ok(lacking) => lacking.join(" "),
         Err(error) if error.to_string().starts_with("NOPERM") => format!("+@scripting {}", job.store.acl_rule(b"keys")),
         Err(error) => {
@@ -17,7 +19,7 @@ pub(super) async fn own_rights(job: &Job) -> Finding {
         }
     };
     if lacking.is_empty() {
-        return Finding::fine("acl", format!("user {user} may do all that morsel needs"));
+        return Finding::fine("acl", format!("user {user} may do all that morsel serve needs"));
     }
     let text = format!("user {user} cannot run the janitor, so morsel will not chunk");
     Finding::failure("acl", text, format!("ACL SETUSER {user} {lacking}"))

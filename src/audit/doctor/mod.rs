@@ -70,7 +70,12 @@ pub async fn run(job: &Job, depth: Depth, mut tell: impl FnMut(Finding)) -> Resu
     match depth {
         Depth::Quick => {}
         _ if !can_read_data => tell(Finding::unknown("data", "not checked until the failures above are fixed")),
-        _ => data::check(job, depth == Depth::Repair).await?.into_iter().for_each(tell),
+        _ => match data::check(job, depth == Depth::Repair).await {
+            Err(Error::Redis(error)) if error.starts_with("NOPERM") && depth == Depth::Full => {
+                tell(Finding::unknown("data", format!("not checked: {error}")));
+            }
+            findings => findings?.into_iter().for_each(tell),
+        },
     }
     Ok(())
 }
