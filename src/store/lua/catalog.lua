@@ -16,6 +16,7 @@ function record_scripts()
 end
 
 -- A flush or swap in a client's script. Redis's scripts survive it, so their map must, and so must the slicing rules.
+-- The proxy cannot foresee such a flush; catalog.rs covers a client's own, which may span a cluster's nodes.
 ---@type fun(a: Args): any
 function on_flush(a)
   local maps = {}
