@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use bytes::{Buf, Bytes};
 
+use super::distance::Headroom;
 use super::{Entry, Fitness, Keeper, Store};
 use crate::format::{ChunkKeys, Codec, Manifest};
 use crate::resp::{Wire, frame};
@@ -91,6 +92,7 @@ pub struct Download {
     /// Chunks that have been asked for and not yet taken.
     asked: Range<usize>,
     lease: Option<Rc<Keeper>>,
+    headroom: Option<Headroom>,
     /// A spread value is looked for in its parts until a chunk is missing there: it may have been gathered.
     in_parts: bool,
 }
@@ -108,12 +110,13 @@ impl Download {
             replies,
             asked: first..first,
             lease: None,
+            headroom: None,
         }
     }
 
     /// Asks for as much as the window allows, without waiting.
     pub fn ask_ahead(&mut self) {
-        let window = if self.snapshot.range.len() <= WINDOW { WINDOW } else { STREAM_WINDOW };
+        let window = if self.snapshot.range.len() <= WINDOW { WINDOW } else { STREAM_WINDOW + self.headroom() };
         let window = window.div_ceil(self.snapshot.manifest.stride).min(MOST_CHUNKS_AHEAD);
         let wanted = self.asked.end..self.snapshot.chunks().end.min(self.asked.start + window);
         if wanted.is_empty() || self.asked.len() > window / 2 {
@@ -125,6 +128,10 @@ impl Download {
         link.request_more(&self.replies, wanted.len(), |wire| {
             wanted.for_each(|index| wire.command(&[b"GET", keys.at(index)]));
         });
+    }
+
+    fn headroom(&mut self) -> usize {
+        self.headroom.get_or_insert_with(|| self.store.distance.headroom()).bytes
     }
 
     fn keys(&self) -> ChunkKeys {

@@ -95,7 +95,13 @@ impl Linker {
 
     /// Each part after what it needs and no earlier part did.
     pub fn link_in_turn(&self, parts: &[&str]) -> String {
-        let (mut script, mut added) = (String::new(), HashSet::default());
+        self.link_without(&[], parts)
+    }
+
+    /// The same, with nil for the `lacking` names.
+    pub fn link_without(&self, lacking: &[&str], parts: &[&str]) -> String {
+        let mut script: String = lacking.iter().map(|name| format!("local {name} ")).collect();
+        let mut added = lacking.iter().filter_map(|&name| self.by_name.get(name).copied()).collect();
         for code in parts {
             self.add_needs(code, &mut added, &mut script);
             script.push_str(code);

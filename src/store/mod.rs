@@ -5,6 +5,7 @@
 mod catalog;
 mod chores;
 mod context;
+mod distance;
 mod download;
 mod epochs;
 mod errands;
@@ -67,6 +68,7 @@ pub struct Store {
     current: RefCell<(Rc<Settings>, Context)>,
     counted: tokio::sync::Mutex<Option<places::Counted>>,
     scripts: Scripts,
+    distance: distance::Distance,
     workers: sealing::Workers,
     unsealing: RefCell<HashMap<Id, Weak<tokio::sync::Mutex<()>>>>,
     gathering: slices::Gathering,
@@ -90,6 +92,7 @@ impl Store {
             health: Cell::default(),
             counted: Default::default(),
             scripts: Scripts::default(),
+            distance: Default::default(),
             workers: Default::default(),
             unsealing: RefCell::default(),
             gathering: Default::default(),

@@ -6,7 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{BufMut, Bytes};
 use tokio::time::{sleep, timeout};
@@ -189,7 +189,9 @@ impl Store {
     async fn read_and_record(&self, records: bool) -> Result<(), Bytes> {
         let (link, key) = (self.own(0).shared(Lane::Small), self.namespace.slicing_rules());
         let ask = async |args: &[&[u8]]| link.request(1, |wire| wire.command(args)).checked().await;
-        let reply = ask(&[b"HGETALL", key.as_bytes()]).await?;
+        let (asked, reply) = (Instant::now(), ask(&[b"HGETALL", key.as_bytes()]).await);
+        self.distance.note(asked.elapsed());
+        let reply = reply?;
         let fields: Vec<&[u8]> = frame::elements(&reply).filter_map(frame::bulk).collect();
         let recorded: Vec<Known> =
             fields.as_chunks().0.iter().filter_map(|[field, value]| Known::decode(field, value)).collect();

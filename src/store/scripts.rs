@@ -21,8 +21,8 @@ pub enum Entry {
     Handler(&'static str),
     /// The same for a write by a client that may be tracking the keys it reads.
     UntrackedHandler(&'static str),
-    /// The same for a command that the proxy will send again, if it must first unseal a value.
-    RepeatableHandler(&'static str),
+    /// The same without the codecs, where no value is compressed, or the proxy can unseal it and try again.
+    LeanHandler(&'static str),
     /// Takes the script's arguments.
     Function(&'static str),
     /// The same, but it answers with its result and the errands that it leaves.
@@ -84,12 +84,11 @@ impl Scripts {
             Entry::Gathered(row) => {
                 return format!("local context=table.remove(ARGV){}", gathered_code(&self.linker, &row));
             }
-            Entry::Handler(name) | Entry::UntrackedHandler(name) | Entry::RepeatableHandler(name) => {
+            Entry::Handler(name) | Entry::UntrackedHandler(name) | Entry::LeanHandler(name) => {
                 let mode = if entry == Entry::UntrackedHandler(name) { "untracked=true " } else { "" };
-                let allowance = if entry == Entry::RepeatableHandler(name) { "expansion_left=0 " } else { "" };
                 let may_meet_loss = self.linker.link(name).contains("function lose(");
                 let runner = if may_meet_loss { "emulate" } else { "attempt" };
-                let full = format!("{allowance}reply={runner}({name},ARGV)");
+                let full = format!("reply={runner}({name},ARGV)");
                 let (shortcut, rest) = match shortcut_for(name).filter(|_| mode.is_empty()) {
                     Some((condition, false)) => (format!("if {condition} then return{{0,run(ARGV)}}end "), full),
                     Some((condition, true)) => (
@@ -100,7 +99,8 @@ impl Scripts {
                     ),
                     None => (String::new(), format!("{mode}{full}")),
                 };
-                let code = self.linker.link_in_turn(&[&shortcut, &(rest + "return{garbage,reply}")]);
+                let lacking: &[&str] = if entry == Entry::LeanHandler(name) { &["expand"] } else { &[] };
+                let code = self.linker.link_without(lacking, &[&shortcut, &(rest + "return{garbage,reply}")]);
                 return format!("local context=table.remove(ARGV)local reply {code}");
             }
         };

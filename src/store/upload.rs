@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
+use super::distance::Headroom;
 use super::{Entry, Keeper, Store};
 use crate::format::{Id, MOST_PARTS, Manifest, Namespace, Tag};
 use crate::resp::{Wire, frame};
@@ -13,7 +14,7 @@ use crate::upstream::{Lane, Lanes, Link, Replies};
 /// About how much goes to Redis at once. More would keep small commands waiting for the thread, or for a core.
 const WINDOW: usize = 128 * 1024;
 const MOST_CHUNKS_A_WINDOW: usize = 500;
-/// Enough to keep a Redis busy that is a millisecond away.
+/// Enough to keep a Redis busy that is near.
 const WINDOWS_IN_FLIGHT: usize = 6;
 /// Chunks are entered in the ledger at least this many at a time.
 const CHUNKS_AN_ENTRY: usize = 32;
@@ -37,6 +38,7 @@ pub struct Upload {
     /// Something removed chunks or their record.
     broken: bool,
     is_confirmed: bool,
+    headroom: Headroom,
     _lease: Keeper,
 }
 
@@ -50,6 +52,7 @@ impl Upload {
         Self {
             _lease: Keeper::start(store.clone(), lanes.clone(), manifest.tag, manifest.id, "abandon"),
             link: lanes.shared(Lane::Bulk),
+            headroom: store.distance.headroom(),
             store: store.clone(),
             manifest,
             owner,
@@ -86,7 +89,7 @@ impl Upload {
         let fill = |wire: &mut Wire| fill_chunks(wire, &self.store.namespace, &self.manifest, first, chunks);
         self.link.request_more(&self.replies, count, fill);
         self.in_flight.push_back(count + std::mem::take(&mut self.entries_in_flight));
-        self.await_windows(WINDOWS_IN_FLIGHT - 1).await;
+        self.await_windows(WINDOWS_IN_FLIGHT + self.headroom.bytes / WINDOW - 1).await;
     }
 
     /// Has the ledger make room for at least so many chunks.

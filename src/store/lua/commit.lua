@@ -62,8 +62,10 @@ function commit(a, prepare, runner)
     end
   end
   local reply = runner(a, first, last)
+  -- A bare SET that has run leaves nothing to ask: its value is there, with no TTL.
+  local is_certain = #a == 3 and type(reply) == 'table' and reply.ok
   for _, record in ipairs(new) do
-    if not holds(record.owner, record.id) then
+    if not is_certain and not holds(record.owner, record.id) then
       record.state = UPLOADING
       retire(record)
     elseif record.evicted then
@@ -75,13 +77,13 @@ function commit(a, prepare, runner)
         save(record)
         schedule(record.id, now() + FIRST_LOOK)
       end
-      if record.chunks <= STAMP_AT_ONCE or eviction == BY_TTL then
+      if not is_certain and (record.chunks <= STAMP_AT_ONCE or eviction == BY_TTL) then
         follow_ttl(record)
       end
     end
   end
   for _, value in ipairs(old) do
-    retire_if_replaced(value)
+    retire_if_replaced(value, is_certain)
   end
   return reply
 end

@@ -107,9 +107,9 @@ function retire(record)
 end
 
 -- Called after a command that may have replaced or removed the value.
----@type fun(value: Value?)
-function retire_if_replaced(value)
-  if value and not holds(value.key, value.id) then
+---@type fun(value: Value?, is_replaced: any)
+function retire_if_replaced(value, is_replaced)
+  if value and (is_replaced or not holds(value.key, value.id)) then
     local record = record_of(value)
     if record.owner == value.key then
       retire(record)

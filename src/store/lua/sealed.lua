@@ -5,7 +5,7 @@
 SEALED = 'TRYAGAIN morsel: this command met a compressed or spread value that it did not name as a key: '
 SEALED_AHEAD = 'TRYAGAIN morsel: a key of this script was spread just now, and the script has not run: '
 
--- Lua expands a few megabytes a second. A script that the proxy can send again gets no allowance at all.
+-- Lua expands a few megabytes a second.
 expansion_left = 4194304
 
 ---@type fun(value: Value): boolean
@@ -43,7 +43,7 @@ function expanded(value, index)
     return nil
   end
   expansion_left = expansion_left - length
-  if expansion_left < 0 then
+  if expansion_left < 0 or not expand then
     error(SEALED .. value.id, 0)
   end
   value.expanded = value.expanded or {}
