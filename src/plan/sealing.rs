@@ -24,9 +24,10 @@ pub fn need(command: &Command, args: &impl Args, plan: Plan, is_queued: bool) ->
             "getbit" => Some(Need::Byte(args.natural(2)? / 8)),
             "bitcount" | "bitpos" => Some(Need::All),
             "getrange" | "substr" => is_queued.then_some(Need::All),
-            // A later command of the transaction may need the value under its new name.
-            "rename" | "renamenx" | "copy" | "move" if is_queued => Some(Need::All),
-            "rename" | "renamenx" | "copy" | "move" | "persist" | "getex" => Some(Need::Home),
+            // Its new name may be under no rule, or wanted by a transaction.
+            "rename" | "renamenx" | "copy" => Some(Need::All),
+            "move" if is_queued => Some(Need::All),
+            "move" | "persist" | "getex" => Some(Need::Home),
             _ => None,
         },
         _ => None,

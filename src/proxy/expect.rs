@@ -157,6 +157,12 @@ impl Call {
         }
     }
 
+    /// The same call, but for the uploads, whose leases stay with this one.
+    pub fn again(&self) -> Self {
+        let (stored, args) = (self.stored.clone(), self.args.clone());
+        Self { stored, is_part: self.is_part, sliced: self.sliced, ..Self::new(self.command, args) }
+    }
+
     pub fn tag(&self, store: &Store) -> Tag {
         store.tag_for(self.command, &self.args)
     }

@@ -6,9 +6,10 @@ use std::ops::Range;
 use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 use tokio::sync::Mutex;
 
-use super::{DAMAGED, Download, Entry, Loss, Miss, Snapshot, Store};
+use super::{DAMAGED, Download, Entry, Loss, Miss, Snapshot, Store, Upload};
 use crate::format::{Id, Manifest, Tag};
 use crate::plan::Need;
 use crate::resp::{Wire, frame};
@@ -45,6 +46,15 @@ impl Store {
         wire.bulk(self.namespace.key(tag, GATHERED).as_bytes());
     }
 
+    /// Runs `raise_fence` or `lower_fence` for each key. A fence that is not lowered lapses.
+    pub async fn move_fences(&self, reader: &Rc<Lanes>, function: &'static str, holder: &str, keys: &[Bytes]) {
+        let lanes = self.upkeep_lanes(reader);
+        let for_key = async |key: &Bytes| {
+            self.run_in(&lanes, self.tag_of(key), Entry::Function(function), &[holder.as_bytes(), key]).await
+        };
+        join_all(keys.iter().map(for_key)).await;
+    }
+
     /// Each sealed value that one of these keys holds, after its key.
     pub async fn sealed_in(&self, reader: &Rc<Lanes>, keys: &[Bytes]) -> Vec<(Bytes, Manifest)> {
         let decode = |(key, bytes): (Bytes, Bytes)| Some((key, Manifest::decode(&bytes, &self.namespace)?.ok()?));
@@ -61,6 +71,13 @@ impl Store {
         };
         let Some(Ok(manifest)) = Manifest::decode(manifest, &self.namespace) else { return Ok(()) };
         self.unseal(reader, key, manifest, need).await
+    }
+
+    pub async fn unseal_upload(self: &Rc<Self>, upload: &Upload) -> Result<(), Bytes> {
+        self.rewrite(&upload.lanes, upload.manifest, Need::All).await.map_err(|miss| match miss {
+            Miss::Refused(error) => error,
+            Miss::Chunk => frame::error("TRYAGAIN morsel: a part of this value vanished; nothing was written"),
+        })
     }
 
     /// It also succeeds if the key no longer holds the value, or Redis has evicted part of it.

@@ -66,7 +66,7 @@ impl Requests<'_> {
             self.await_replies().await;
             self.route_for(part.args.iter().map(Bytes::len).sum()).await;
             (self.muted, part.is_part) = (true, true);
-            self.call(part, "commit_staged", &rights, None).await;
+            self.commit(part, &rights).await;
             self.await_replies().await;
             if let Some(error) = self.session.failed_part.take().and_then(|error| frame::error_text(&error)) {
                 let rest =

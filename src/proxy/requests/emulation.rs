@@ -123,13 +123,7 @@ impl Requests<'_> {
             rights.has_read_only_scripts && call.sliced.map_or(call.only_reads() && reads_in_place, |it| it.read_only);
         let delivery = if call.uploads.is_empty() { self.delivery_of(&script.sha) } else { Delivery::Body };
         if delivery == Delivery::ShaAwaited {
-            let trial = Call {
-                stored: call.stored.clone(),
-                awaited: true,
-                is_part: call.is_part,
-                sliced: call.sliced,
-                ..Call::new(call.command, call.args.clone())
-            };
+            let trial = Call { awaited: true, ..call.again() };
             self.send_call(trial, &script, false, read_only, chunks.clone());
             if !self.was_script_lost().await {
                 return;

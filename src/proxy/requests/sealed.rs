@@ -8,7 +8,8 @@ use bytes::Bytes;
 use super::{Requests, Taken};
 use crate::command::{Sliced, Treatment};
 use crate::plan::{self, Need, Plan};
-use crate::proxy::rights;
+use crate::proxy::expect::Call;
+use crate::proxy::rights::{self, Chunking};
 use crate::proxy::session::Closed;
 
 /// SORT may meet a sealed value for each element, and a writer may seal a key again and again.
@@ -48,7 +49,7 @@ impl Requests<'_> {
         request: Taken,
         plan: Plan,
         sliced: Option<Sliced>,
-        mut wanted: Wanted,
+        wanted: Wanted,
     ) -> Result<(), Closed> {
         if let Some(transaction) = &mut self.transaction {
             transaction.sealed.push(wanted);
@@ -57,9 +58,6 @@ impl Requests<'_> {
         // Under its new name, no morsel would expect a sealed value.
         let leaves_rule = matches!(request.command.name, "rename" | "renamenx" | "copy")
             && !self.store.slicing.may_be_sealed(&request.args[2]);
-        if leaves_rule {
-            wanted.need = Need::All;
-        }
         let (tag, mut attempts) = (self.tag_of(&request), 1);
         loop {
             if leaves_rule || plan == Plan::Special {
@@ -74,6 +72,45 @@ impl Requests<'_> {
             // Where nothing can be written, as on a replica, a last attempt expands what it needs inside Redis.
             let is_unsealed = self.store.unseal_named(&self.session.lanes(), tag, id, wanted.need).await.is_ok();
             attempts = if is_unsealed { attempts + 1 } else { MOST_ATTEMPTS };
+        }
+    }
+
+    /// EXEC, for a transaction that `wants` these keys unsealed. Writers keep them so until it has run.
+    pub(super) async fn exec_unsealed(&mut self, request: Taken, wants: Vec<Wanted>) {
+        let holder = format!("{:016x}", rand::random::<u64>());
+        for wanted in &wants {
+            self.await_replies().await;
+            self.store.move_fences(&self.lanes_in(wanted.db), "raise_fence", &holder, &wanted.keys).await;
+            self.unseal_ahead(wanted).await;
+        }
+        self.run_transaction(request).await;
+        self.await_replies().await;
+        for wanted in &wants {
+            self.store.move_fences(&self.lanes_in(wanted.db), "lower_fence", &holder, &wanted.keys).await;
+        }
+    }
+
+    /// Commits staged values. One that is sealed may have to be unsealed first, for another client's transaction.
+    pub(super) async fn commit(&mut self, mut call: Call, rights: &Chunking) {
+        if self.transaction.is_some() || call.uploads.iter().all(|upload| !upload.manifest.seal.is_set()) {
+            return self.call(call, "commit_staged", rights, None).await;
+        }
+        let (uploads, lanes) = (std::mem::take(&mut call.uploads), self.session.lanes());
+        for attempt in 1.. {
+            self.route_for(call.args.iter().map(Bytes::len).sum()).await;
+            self.may_repeat = attempt < MOST_ATTEMPTS;
+            self.call(call.again(), "commit_sealed", rights, None).await;
+            self.may_repeat = false;
+            self.await_replies().await;
+            let Some(id) = self.session.met_sealed.take() else { return };
+            let unsealed = match uploads.iter().find(|upload| upload.manifest.id == id) {
+                Some(upload) => self.store.unseal_upload(upload).await,
+                None => self.store.unseal_named(&lanes, call.tag(self.store), id, Need::All).await,
+            };
+            if let Err(error) = unsealed {
+                self.session.failed_part.set(call.is_part.then(|| error.clone()));
+                return self.refuse(error).await;
+            }
         }
     }
 

@@ -82,9 +82,13 @@ impl Requests<'_> {
     }
 
     pub(super) async fn exec(&mut self, request: Taken) {
-        for wanted in self.transaction.as_mut().map(|it| std::mem::take(&mut it.sealed)).unwrap_or_default() {
-            self.unseal_ahead(&wanted).await;
+        match self.transaction.as_mut().map(|it| std::mem::take(&mut it.sealed)).filter(|wants| !wants.is_empty()) {
+            Some(wants) => Box::pin(self.exec_unsealed(request, wants)).await,
+            None => self.run_transaction(request).await,
         }
+    }
+
+    pub(super) async fn run_transaction(&mut self, request: Taken) {
         let Some(transaction) = &mut self.transaction else { return self.pass(request, Plan::Forward).await };
         let (staged, guarded) = (std::mem::take(&mut transaction.staged), std::mem::take(&mut transaction.guarded));
         // An error at the commit would not stop the other commands, so it is looked for now.

@@ -109,6 +109,6 @@ impl Requests<'_> {
         }
         self.route_for(call.args.iter().map(Bytes::len).sum()).await;
         let rights = self.chunking_rights().await;
-        self.call(call, "commit_staged", &rights, None).await;
+        self.commit(call, &rights).await;
     }
 }

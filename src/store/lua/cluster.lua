@@ -31,7 +31,7 @@ function survey(tags, counts)
   for at = 1, #tags, 4 do
     local tag = tags:sub(at, at + 3)
     base = reserved .. tag .. '}'
-    local roots = try('exists', base .. 'absent', base .. 'totals', base .. 'due')
+    local roots = try('exists', base .. 'absent', base .. 'totals', base .. 'due', base .. 'fences')
     if failure(roots) then
       found[#found + 1] = { tag }
     elseif roots > 0 or tag == '0000' then

@@ -218,6 +218,18 @@ function commit_staged(a)
   return leasing(commit(a, prepare_staged, run_any_write))
 end
 
+-- Outside a transaction, where the proxy can unseal its upload and try again.
+---@type fun(a: Args): any
+function commit_sealed(a)
+  return leasing(commit(a, function(key, bytes)
+    local value, record = prepare_staged(key, bytes)
+    if value and not record.evicted then
+      respect_fence(value, key)
+    end
+    return value, record
+  end, run_any_write))
+end
+
 ---@type fun(a: Args): any
 function on_delex(a)
   local value = chunked(a[2])

@@ -24,7 +24,7 @@ function own_keys()
   for digit = 0, 15 do
     fixed[#fixed + 1] = base .. string.format('s:1:%x', digit)
   end
-  local scanning = call('exists', base .. 'scan', base .. 'survey', base .. 'strays')
+  local scanning = call('exists', base .. 'scan', base .. 'survey', base .. 'strays', base .. 'fences')
   local ledger = scanning + call('exists', unpack(fixed)) + 2 * call('zcard', base .. 'due')
   return ledger + math.max(tonumber(totals[1]) or 0, 0), scanning + math.max(tonumber(totals[2]) or 0, 0)
 end

@@ -112,3 +112,38 @@ function end_gathering(manifest)
   end
   return 1
 end
+
+-- A transaction cannot wait for the proxy, so from the unsealing of its keys to its EXEC, no sealed value may enter one.
+FENCE_TERM = 20000
+
+-- Those on a key that have not lapsed.
+---@type fun(key: string): string[]
+function fences_on(key)
+  local name = redis.sha1hex(key)
+  return call('zrange', base .. 'fences', string.format('[%s%015d', name, now()), '(' .. name .. 'z', 'BYLEX')
+end
+
+---@type fun(holder: string, key: string)
+function raise_fence(holder, key)
+  call('zadd', base .. 'fences', 0, string.format('%s%015d%s', redis.sha1hex(key), now() + FENCE_TERM, holder))
+  call('pexpire', base .. 'fences', FENCE_TERM)
+end
+
+---@type fun(holder: string, key: string)
+function lower_fence(holder, key)
+  for _, fence in ipairs(fences_on(key)) do
+    if fence:sub(-#holder) == holder then
+      call('zrem', base .. 'fences', fence)
+    end
+  end
+end
+
+---@type fun(value: Value, key: string)
+function respect_fence(value, key)
+  if (value.spread or value.codec > 0) and fences_on(key)[1] then
+    require_gathered(value)
+    if first_sealed(value, 0, value.chunks) < value.chunks then
+      error(SEALED .. value.id, 0)
+    end
+  end
+end

@@ -45,16 +45,18 @@ fn a_reader_goes_on_while_the_value_is_gathered() {
 }
 
 #[test]
-fn scripts_and_appends_get_native_answers_while_another_client_spreads_the_key() {
+fn scripts_and_transactions_get_native_answers_while_another_client_spreads_the_key() {
     let (morsel, cluster) = spreading(false, "");
     let count = cmd!("EVAL", b"redis.call('INCR', KEYS[2]) return #redis.call('GET', KEYS[1])", "2 z{k} runs{k}");
     let (mut writer, mut client) = (morsel.client(), morsel.client());
     writer.run("SET z{k} $big");
     std::thread::scope(|scope| {
-        scope.spawn(|| (0..60).for_each(|_| writer.run("SET z{k} $big")));
+        scope.spawn(|| (0..150).for_each(|_| writer.run("SET z{k} $big")));
         for _ in 0..30 {
             assert!(client.call(&count).int() >= 200_000);
             assert!(client.call("APPEND z{k} x").int() > 200_000);
+            let replies = client.pipeline(&commands("MULTI; APPEND z{k} x; GETRANGE z{k} -1 -1; EXEC"));
+            assert_eq!(replies[3].items()[1], Reply::bulk("x"));
         }
     });
     assert_eq!(client.call("GETDEL runs{k}"), Reply::bulk("30"));
