@@ -5,11 +5,23 @@ use crate::store::linker::{Body, Linker};
 
 /// The script that stands in for a client's command. It answers like an [`crate::store::Entry::Handler`].
 pub(in crate::store) fn entry_code(linker: &Linker, row: &Sliced) -> String {
-    let quick = row.quick.filter(|_| !row.is_limited).map(|quick| {
+    if row.is_limited {
+        return limited_code(linker, row);
+    }
+    let quick = row.quick.map(|quick| {
         format!("do local done,reply=pcall({quick},ARGV)if done and reply~=nil then return{{0,reply}}end end ")
     });
     let full = format!("local reply=emulate({},ARGV)return{{garbage,reply}}", full_handler(row));
     linker.link_in_turn(&[&quick.unwrap_or_default(), &full])
+}
+
+/// The handlers and the limits together need more names than a function may have, so each gets a block.
+fn limited_code(linker: &Linker, row: &Sliced) -> String {
+    let parts = [row.handler, "sliced_within_limit", row.usual().unwrap_or("run")];
+    let statements = Vec::from_iter(parts.iter().zip(1..).map(|(name, at)| format!("chosen[{at}]={name} ")));
+    let last = "local reply=emulate(function(a)return serve_sliced(chosen[2](chosen[1]),a,chosen[3])end,ARGV)\
+                return{garbage,reply}";
+    format!("local chosen={{}}{}", linker.link_body(&Body { statements: &statements, last }))
 }
 
 /// The script of `lua/slices/gathering.lua`, for a row that [`gathers`](Sliced::gathers).
@@ -22,8 +34,7 @@ pub(in crate::store) fn gathered_code(linker: &Linker, row: &Sliced) -> String {
 }
 
 fn full_handler(row: &Sliced) -> String {
-    let handler = if row.is_limited { &format!("sliced_within_limit({})", row.handler) } else { row.handler };
-    format!("function(a)return serve_sliced({handler},a,{})end", row.usual().unwrap_or("run"))
+    format!("function(a)return serve_sliced({},a,{})end", row.handler, row.usual().unwrap_or("run"))
 }
 
 /// The bodies of two functions of the prelude: one gives `may_be_sliced`, and the other the library's `intercept`.

@@ -110,6 +110,11 @@ fn max_elements_counts_the_members_of_a_sliced_key() {
         client.fails(command, "max_elements = 100");
     }
     client.fails("SADD sh new", "WRONGTYPE");
+    client.run("SADD many new; SUNIONSTORE many ss many");
+    let payload = client.call("DUMP many");
+    client.fails(cmd!("RESTORE su 0", payload.bytes()), "max_elements = 100");
+    let making = "SUNIONSTORE su ss st; ZUNIONSTORE su 2 ss st; SORT many ALPHA STORE su; COPY many su; RENAME many su";
+    commands(making).into_iter().for_each(|command| client.fails(command, "max_elements = 100"));
     assert_eq!(client.pipeline(&commands("HLEN sh; SCARD ss")), [100, 100].map(Reply::Int));
 }
 
