@@ -10,7 +10,8 @@
 //! janitor  audit                giving memory back; scan, migrate and the other tools
 //! store                         chunked values in Redis, and the Lua that changes them; knows no clients
 //! plan*  upstream  metrics*     what to do with a request; connections to Redis, which know no chunks; counters
-//! command*  format*  settings   the command table; every stored byte and key name; typed configuration
+//! command*  settings            the command table; typed configuration
+//! format*                       every stored byte and key name, and the codecs
 //! resp*  net  glob*  text*      the protocol as raw bytes; sockets; Redis's patterns; keys and sizes for people
 //! ```
 

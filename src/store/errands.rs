@@ -5,12 +5,13 @@
 use bytes::Bytes;
 use futures_util::future::join_all;
 
-use super::{Entry, Store};
-use crate::format::Tag;
+use super::{Entry, Eviction, Store};
+use crate::format::{Manifest, Tag};
 use crate::resp::frame;
 use crate::upstream::Lanes;
 
-const FREE: &[u8] = b"-1";
+/// The fate of parts that no value needs. Any other is the deadline that they should carry.
+const FREE: i64 = -1;
 
 impl Store {
     /// Runs a function that may free values or look at them, and gives its reply once its errands are done.
@@ -21,25 +22,42 @@ impl Store {
         reply.slice_ref(result)
     }
 
+    /// After a commit. Until the parts hear of the owner's TTL, a full cache cannot evict them.
+    pub async fn align_parts(&self, lanes: &Lanes, manifest: &Manifest) {
+        if manifest.seal.spread && !matches!(self.health.get().eviction, Eviction::Never | Eviction::AnyKey) {
+            let id = manifest.id.to_string();
+            if let Some(fate @ 1..) = self.fate_of_parts(lanes, manifest.tag, id.as_bytes(), 0).await {
+                self.settle(lanes, (0..manifest.parts()).map(|part| manifest.tag.of_part(part)), id.as_bytes(), fate)
+                    .await;
+            }
+        }
+    }
+
     /// `errands` in `lua/spread.lua` has the two forms.
     async fn run_errand(&self, lanes: &Lanes, tag: Tag, errand: &[u8]) -> Option<()> {
         let fields: Vec<&[u8]> = frame::elements(errand).collect();
         let id = frame::bulk(fields.first()?)?;
-        let settle =
-            async |part, fate: &[u8]| self.run_in(lanes, part, Entry::Function("settle_part"), &[id, fate]).await;
         match fields[1..] {
             [parts] => {
-                _ = join_all((0..frame::integer(parts)?).map(|part| settle(tag.of_part(part as usize), FREE))).await
+                self.settle(lanes, (0..frame::integer(parts)?).map(|part| tag.of_part(part as usize)), id, FREE).await
             }
             [home, expiry, is_broken] => {
-                let (home, is_broken) = (Tag::parse(frame::bulk(home)?)?, frame::integer(is_broken)?.to_string());
                 let fate =
-                    self.run_in(lanes, home, Entry::Function("fate_of_parts"), &[id, is_broken.as_bytes()]).await;
-                let fate = frame::integer(&fate).filter(|&fate| Some(fate) != frame::integer(expiry))?;
-                settle(tag, fate.to_string().as_bytes()).await;
+                    self.fate_of_parts(lanes, Tag::parse(frame::bulk(home)?)?, id, frame::integer(is_broken)?).await?;
+                self.settle(lanes, (fate != frame::integer(expiry)?).then_some(tag), id, fate).await;
             }
             _ => {}
         }
         Some(())
+    }
+
+    async fn fate_of_parts(&self, lanes: &Lanes, home: Tag, id: &[u8], is_broken: i64) -> Option<i64> {
+        let args = [id, &is_broken.to_string().into_bytes()];
+        frame::integer(&self.run_in(lanes, home, Entry::Function("fate_of_parts"), &args).await)
+    }
+
+    async fn settle(&self, lanes: &Lanes, parts: impl IntoIterator<Item = Tag>, id: &[u8], fate: i64) {
+        let args = [id, &fate.to_string().into_bytes()];
+        join_all(parts.into_iter().map(|part| self.run_in(lanes, part, Entry::Function("settle_part"), &args))).await;
     }
 }

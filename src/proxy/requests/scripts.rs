@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::emulation::Delivery;
 use super::{Requests, Taken};
-use crate::command::Args;
+use crate::command::{Args, Treatment};
 use crate::plan::Plan;
 use crate::proxy::expect::{Expect, Reading, ScriptCall};
 use crate::resp::frame;
@@ -33,12 +33,9 @@ impl Requests<'_> {
             };
             let awaited = delivery == Delivery::ShaAwaited;
             let call = ScriptCall {
-                sha,
-                wrapped: script.sha,
-                tag: self.tag_of(&request),
-                defines: true,
                 by_sha: delivery != Delivery::Body,
                 awaited,
+                ..self.script_call(&request, sha, script.sha)
             };
             self.send_with_context(&request, name, body, Reading::Script(Box::new(call)));
             if !awaited || !self.was_script_lost().await {
@@ -57,16 +54,14 @@ impl Requests<'_> {
             Err(error) => return self.refuse(error).await,
         };
         let may_flush = self.make_way(&request, Some(&sha)).await;
-        let reading = Reading::Script(Box::new(ScriptCall {
-            sha,
-            wrapped,
-            tag: self.tag_of(&request),
-            defines: false,
-            by_sha: false,
-            awaited: false,
-        }));
+        let reading = Reading::Script(Box::new(self.script_call(&request, sha, wrapped)));
         self.send_with_context(&request, request.command.name, Bytes::copy_from_slice(&wrapped), reading);
         self.follow_script(may_flush).await;
+    }
+
+    fn script_call(&self, request: &Taken, sha: Sha, wrapped: Sha) -> ScriptCall {
+        let defines = request.command.treatment != Treatment::EvalSha;
+        ScriptCall { sha, wrapped, tag: self.tag_of(request), defines, by_sha: false, awaited: false }
     }
 
     /// Routes a script. Returns whether it seems to empty a database or move a key, which takes chunks away at once.
@@ -133,14 +128,7 @@ impl Requests<'_> {
                 request.args[2] = script.body.clone();
                 // A client loads a script when it has met NOSCRIPT, so the entry in Redis may be gone.
                 self.store.catalog.learn(sha, script.sha);
-                let call = ScriptCall {
-                    sha,
-                    wrapped: script.sha,
-                    tag: self.tag_of(&request),
-                    defines: true,
-                    by_sha: false,
-                    awaited: false,
-                };
+                let call = self.script_call(&request, sha, script.sha);
                 self.send_changed(&request.args, Reading::Script(Box::new(call))).await;
             }
             (subcommand @ (b"exists" | b"show"), _) => {

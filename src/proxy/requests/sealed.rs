@@ -4,6 +4,7 @@
 //! unseal that and send it again. What cannot run twice has its keys unsealed ahead.
 
 use bytes::Bytes;
+use futures_util::future::join_all;
 
 use super::{Requests, Taken};
 use crate::command::{Sliced, Treatment};
@@ -102,7 +103,10 @@ impl Requests<'_> {
             self.call(call.again(), "commit_sealed", rights, None).await;
             self.may_repeat = false;
             self.await_replies().await;
-            let Some(id) = self.session.met_sealed.take() else { return };
+            let Some(id) = self.session.met_sealed.take() else {
+                join_all(uploads.iter().map(|upload| self.store.align_parts(&upload.lanes, &upload.manifest))).await;
+                return;
+            };
             let unsealed = match uploads.iter().find(|upload| upload.manifest.id == id) {
                 Some(upload) => self.store.unseal_upload(upload).await,
                 None => self.store.unseal_named(&lanes, call.tag(self.store), id, Need::All).await,

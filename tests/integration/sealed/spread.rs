@@ -80,10 +80,10 @@ fn parts_go_after_an_expiry_and_a_broken_upload() {
 fn parts_follow_the_ttl_and_an_evicted_one_takes_the_value_with_it() {
     let (morsel, cluster) = spreading(false, "--maxmemory 1gb --maxmemory-policy volatile-lru");
     let mut client = morsel.client();
-    client.run("SET z $huge EX 1000");
+    client.run("SET z $huge EX 1000; PING");
     let other = &cluster.primaries[(cluster.owner("z") + 1) % 3];
     let chunk = other.chunks().remove(0);
-    eventually("the chunk may be evicted", || other.client().call(cmd!("TTL", chunk)).int() > 0);
+    assert!(other.client().call(cmd!("TTL", chunk)).int() > 0);
     other.client().call(cmd!("DEL", chunk));
     assert!(client.call("GET z").is_nil());
     assert_eq!(client.call("EXISTS z"), Reply::Int(0));
