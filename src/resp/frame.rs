@@ -16,6 +16,10 @@ pub fn is_error(frame: &[u8]) -> bool {
     frame.first() == Some(&b'-')
 }
 
+pub fn is_push(frame: &[u8]) -> bool {
+    frame.first() == Some(&b'>')
+}
+
 pub fn is_nil(frame: &[u8]) -> bool {
     matches!(frame, b"$-1\r\n" | b"*-1\r\n" | b"_\r\n")
 }

@@ -147,6 +147,13 @@ impl Driver {
             let is_plain = state.handed_on == 0 && !frame::is_error(&self.buffer);
             let (used, ends_reply) = self.scanner.scan(&self.buffer[self.scanned..]).map_err(io::Error::other)?;
             self.scanned += used;
+            if let Some(pushes) = state.pushes.as_ref().filter(|_| is_plain && frame::is_push(&self.buffer)) {
+                if !ends_reply {
+                    break;
+                }
+                pushes.push(Piece { bytes: self.take_scanned(), ends_reply }, 0);
+                continue;
+            }
             if !ends_reply && self.scanned < PIECE_FROM {
                 break;
             }
@@ -186,10 +193,11 @@ impl Driver {
         bytes
     }
 
-    /// Takes in up to `most` further replies, as long as they are whole and not errors. Returns how many.
+    /// Takes in up to `most` further replies, as long as they are whole, and no errors or pushes. Returns how many.
     #[inline]
     fn scan_more_replies(&mut self, most: usize) -> usize {
-        let rest = frame::sequence(&self.buffer[self.scanned..]).take(most).take_while(|reply| !frame::is_error(reply));
+        let is_plain = |reply: &&[u8]| !frame::is_error(reply) && !frame::is_push(reply);
+        let rest = frame::sequence(&self.buffer[self.scanned..]).take(most).take_while(is_plain);
         rest.map(|reply| self.scanned += reply.len()).count()
     }
 

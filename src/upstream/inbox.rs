@@ -6,7 +6,7 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes, BytesMut};
 
 use super::Failure;
 use crate::resp::{Wire, frame};
@@ -71,6 +71,24 @@ impl Inbox {
         }
         *count -= most;
         Some((batch.bytes.split_to(length), most))
+    }
+
+    /// Moves the next reply to `into`, if it is whole, no error, and shorter than `limit`.
+    #[inline]
+    pub(super) fn copy_reply(&self, into: &mut BytesMut, limit: usize) -> bool {
+        let mut pieces = self.pieces.borrow_mut();
+        let Some((batch, count @ 1..)) = pieces.front_mut() else { return false };
+        let Some(reply) = frame::sequence(&batch.bytes).next().filter(|reply| reply.len() < limit) else {
+            return false;
+        };
+        into.extend_from_slice(reply);
+        self.bytes.update(|bytes| bytes - reply.len());
+        batch.bytes.advance(reply.len());
+        *count -= 1;
+        if *count == 0 {
+            pieces.pop_front();
+        }
+        true
     }
 
     /// Of the pieces that wait here.
@@ -185,19 +203,26 @@ impl Replies {
     }
 
     pub async fn next(&self) -> Bytes {
+        self.whole().await.unwrap_or_else(|failure| failure.reply())
+    }
+
+    pub(super) async fn whole(&self) -> Result<Bytes, Failure> {
         let mut reply = Wire::default();
         loop {
-            match self.piece().await {
-                Ok(piece) if piece.ends_reply && reply.is_empty() => return piece.bytes,
-                Ok(piece) => {
-                    reply.share(piece.bytes);
-                    if piece.ends_reply {
-                        return reply.into_bytes();
-                    }
-                }
-                Err(failure) => return failure.reply(),
+            let piece = self.piece().await?;
+            if piece.ends_reply && reply.is_empty() {
+                return Ok(piece.bytes);
+            }
+            reply.share(piece.bytes);
+            if piece.ends_reply {
+                return Ok(reply.into_bytes());
             }
         }
+    }
+
+    /// Whether [`piece`](Self::piece) would not wait.
+    pub(super) fn is_ready(&self) -> bool {
+        !self.0.pieces.borrow().is_empty() || self.0.broken.borrow().is_some()
     }
 
     /// The last of the next `count` replies.

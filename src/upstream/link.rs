@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::cluster::Shards;
-use super::{Identity, Inbox, Lanes, Piece, Replies, Target, driver};
+use super::{Identity, Inbox, Lane, Lanes, Piece, Replies, Target, driver};
 use crate::resp::{Wire, frame};
 
 /// A reply that takes this long is held up by a script, a pause or a huge reply, and new commands go another way.
@@ -49,6 +49,8 @@ pub(super) struct State {
     pub awaited: VecDeque<(Rc<Inbox>, usize)>,
     /// On a dedicated link, gets everything that arrives.
     pub owner: Option<Rc<Inbox>>,
+    /// Gets the pushes, each whole, on a link that is not dedicated.
+    pub pushes: Option<Rc<Inbox>>,
     pub driver: Option<Waker>,
     /// Senders that wait for `outgoing` to shrink.
     pub blocked: Vec<Waker>,
@@ -61,6 +63,8 @@ pub(super) struct State {
     pub dropped: bool,
     /// On a link to a cluster: the lanes of the identity that its client has taken on.
     pub new_shards: Option<Rc<Shards>>,
+    /// On a link to a cluster: whose shared links it takes.
+    pub shares: Option<(Rc<Shards>, Lane)>,
 }
 
 impl Link {
@@ -114,6 +118,10 @@ impl Link {
     /// Gives everything that arrives to one client, which matches replies to requests itself; or ends that.
     pub fn dedicate(&self, owner: Option<Rc<Inbox>>) {
         self.0.borrow_mut().owner = owner;
+    }
+
+    pub(super) fn divert_pushes(&self, inbox: &Rc<Inbox>) {
+        self.0.borrow_mut().pushes = Some(inbox.clone());
     }
 
     /// Ends a dedicated link's service: what still arrives is dropped, and it closes when this handle does.

@@ -123,6 +123,14 @@ impl Lanes {
         }
     }
 
+    /// For a client that has had all its replies on `former`. A link to a cluster is worth keeping: it is a task.
+    #[inline]
+    pub fn shared_after(&self, former: Option<Rc<Link>>, lane: Lane) -> Rc<Link> {
+        let is_alike = |(shards, its_lane): &(Rc<Shards>, Lane)| Rc::ptr_eq(shards, &self.shards) && *its_lane == lane;
+        let former = former.filter(|link| link.0.borrow().shares.as_ref().is_some_and(is_alike) && !link.is_dead());
+        former.inspect(|link| link.0.borrow_mut().has_script = false).unwrap_or_else(|| self.shared(lane))
+    }
+
     /// For a client's script. Redis sends nothing on a link while its script runs, not even replies that are ready, so
     /// it takes a link that has scripts already, or one that nobody waits on.
     pub fn shared_for_script(&self) -> Rc<Link> {

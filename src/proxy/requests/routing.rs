@@ -42,7 +42,7 @@ impl Requests<'_> {
             Route::Borrowed(_) | Route::Kept => true,
             _ if self.is_holding() => true,
             _ if self.session.is_settled() => {
-                self.session.link.replace(Some(self.session.lanes().shared(lane)));
+                self.session.link.replace(Some(self.session.lanes().shared_after(self.session.link.take(), lane)));
                 self.route = Route::Shared(lane);
                 true
             }

@@ -1,25 +1,24 @@
 //! Makes one reply of those that several nodes gave.
 
 use bytes::Bytes;
+use foldhash::HashSet;
 
-use super::map::Map;
 use crate::resp::{Wire, frame};
 
 /// The fields of INFO that are added up. All others are the first node's.
 const SUMMED: &str = "used_memory used_memory_rss maxmemory evicted_keys expired_keys keyspace_hits keyspace_misses \
     total_commands_processed instantaneous_ops_per_sec";
-/// A cursor holds a primary's place and the map's fingerprint, in this many bits each, below that primary's cursor.
-const CURSOR_FIELD: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Merge {
     Same,
     /// One success is enough.
     Any,
+    /// These two take numbers, or arrays that differ only in their numbers.
     Sum,
-    /// Of numbers, or of arrays of them.
     Least,
-    Joined,
+    /// Arrays, whose elements are each kept once.
+    Union,
     /// Arrays, whose elements go back to the places of their keys.
     ByKey,
     Info,
@@ -27,10 +26,29 @@ pub(super) enum Merge {
 
 impl Merge {
     /// `places` has, for each key of a split request, the number of its part.
-    pub fn apply(self, replies: &[Bytes], places: &[usize]) -> Bytes {
+    pub fn outcome(self, replies: &[Bytes], places: &[usize]) -> Bytes {
+        let reply = self.apply(replies, places);
+        match frame::error_text(&reply) {
+            // One node's "was not run" is not true of a write that others ran.
+            Some(error) if matches!(self, Self::Same | Self::Sum) && !replies.iter().all(|it| frame::is_error(it)) => {
+                frame::error(format_args!("{error} (morsel: that is one shard's answer; others have run their part)"))
+            }
+            _ => reply,
+        }
+    }
+
+    /// Writes the sum or the least of the frames, or the first if they are no numbers.
+    fn combine(self, frames: &[&[u8]], wire: &mut Wire) {
+        let numbers = frames.iter().filter_map(|it| frame::integer(it));
+        match numbers.reduce(|a, b| if self == Self::Least { a.min(b) } else { a + b }) {
+            Some(number) => wire.header(b':', number),
+            None => wire.put(frames.first().unwrap_or(&&b":0\r\n"[..])),
+        }
+    }
+
+    fn apply(self, replies: &[Bytes], places: &[usize]) -> Bytes {
         let mut wire = Wire::default();
         let (errors, answers): (Vec<&Bytes>, Vec<&Bytes>) = replies.iter().partition(|it| frame::is_error(it));
-        let numbers = || answers.iter().filter_map(|reply| frame::integer(reply));
         match (self, &errors[..], &answers[..]) {
             (Self::Any, _, [answer, ..]) | (Self::Same, [], [answer, ..]) => return (*answer).clone(),
             // Clients ask for it when they connect, and one shard that is down must not keep them from the others.
@@ -38,18 +56,20 @@ impl Merge {
             (_, [first, ..], _) => {
                 return (*errors.iter().find(|it| !it.starts_with(b"-NOTBUSY")).unwrap_or(first)).clone();
             }
-            (Self::Least, _, [first, ..]) if first.starts_with(b"*") => {
+            (Self::Sum | Self::Least, _, [first, ..]) if first.starts_with(b"*") => {
                 let mut arrays: Vec<_> = answers.iter().map(|reply| frame::elements(reply)).collect();
-                wire.header(b'*', frame::elements(first).count());
-                while let Some(least) = arrays.iter_mut().filter_map(|it| frame::integer(it.next()?)).min() {
-                    wire.header(b':', least);
+                let count = frame::elements(first).count();
+                wire.header(b'*', count);
+                for _ in 0..count {
+                    self.combine(&arrays.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>(), &mut wire);
                 }
             }
-            (Self::Least, ..) => wire.header(b':', numbers().min().unwrap_or(0)),
-            (Self::Joined, ..) => {
-                let arrays = || answers.iter().filter_map(|reply| frame::header(reply));
-                wire.header(b'*', arrays().map(|(count, _)| count).sum::<i64>());
-                arrays().for_each(|(_, elements)| wire.put(elements));
+            (Self::Union, ..) => {
+                let mut seen = HashSet::default();
+                let all: Vec<_> =
+                    answers.iter().flat_map(|it| frame::elements(it)).filter(|&it| seen.insert(it)).collect();
+                wire.header(b'*', all.len());
+                all.into_iter().for_each(|element| wire.put(element));
             }
             (Self::ByKey, ..) => {
                 let mut arrays: Vec<_> = answers.iter().map(|reply| frame::elements(reply)).collect();
@@ -59,7 +79,7 @@ impl Merge {
                     wire.put(element);
                 }
             }
-            _ => wire.header(b':', numbers().sum::<i64>()),
+            _ => self.combine(&answers.iter().map(|reply| &reply[..]).collect::<Vec<_>>(), &mut wire),
         }
         wire.into_bytes()
     }
@@ -91,25 +111,4 @@ fn info(replies: &[&Bytes]) -> Option<Bytes> {
         }
     }
     Some(format!("{}{}\r\n{merged}\r\n", char::from(replies[0][0]), merged.len()).into())
-}
-
-/// The primary to scan, and its own cursor. Once slots have moved, a scan begins again, so that it misses no key.
-pub(super) fn split_cursor(cursor: u64, map: &Map) -> (usize, u64) {
-    let place = (cursor % (1 << CURSOR_FIELD)) as usize;
-    let is_current = place < map.primaries.len() && join_cursor(place, cursor >> (2 * CURSOR_FIELD), map) == cursor;
-    if is_current { (place, cursor >> (2 * CURSOR_FIELD)) } else { (0, 0) }
-}
-
-pub(super) fn join_cursor(place: usize, cursor: u64, map: &Map) -> u64 {
-    // Never zero, which would end the scan.
-    let fingerprint = u64::from(map.fingerprint % ((1 << CURSOR_FIELD) - 1)) + 1;
-    (cursor << CURSOR_FIELD | fingerprint) << CURSOR_FIELD | place as u64
-}
-
-impl Map {
-    /// The share of a SCAN that is done at this cursor.
-    pub fn scanned(&self, cursor: u64) -> f64 {
-        let (place, cursor) = split_cursor(cursor, self);
-        (place as f64 + cursor.reverse_bits() as f64 / u64::MAX as f64) / self.primaries.len() as f64
-    }
 }

@@ -5,18 +5,27 @@
 //! only if a node has said that it did not run it.
 
 mod batch;
+mod census;
+mod channels;
+mod everywhere;
+mod journey;
+mod line;
 mod map;
 mod merge;
+mod news;
 mod own;
 mod replicas;
 mod route;
 mod router;
+mod scan;
+mod tracking;
 mod transaction;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use tokio::sync::Mutex;
 use tokio::task::spawn_local;
@@ -25,6 +34,7 @@ use tokio::time::{sleep, timeout};
 pub use self::map::Map;
 use self::map::Node;
 pub(super) use self::router::open;
+use self::tracking::Receivers;
 use super::{Identity, Lane, Lanes, Login, Target};
 use crate::command::Lookup;
 use crate::net::Address;
@@ -45,6 +55,7 @@ pub struct Cluster {
     map: RefCell<Result<Rc<Map>, String>>,
     home: RefCell<Node>,
     refreshed: Mutex<Option<Instant>>,
+    receivers: Receivers,
 }
 
 /// One identity's lanes to each node.
@@ -70,7 +81,7 @@ impl Shards {
 }
 
 impl Cluster {
-    /// `login` must be allowed CLUSTER SLOTS.
+    /// `login` must be allowed CLUSTER SLOTS and CLUSTER NODES.
     pub(super) fn start(seed: Target, login: Option<Login>) -> Rc<Self> {
         let seed = Rc::new(seed);
         let cluster = Rc::new(Self {
@@ -81,6 +92,7 @@ impl Cluster {
             nodes: RefCell::default(),
             map: RefCell::new(Err(String::new())),
             refreshed: Mutex::default(),
+            receivers: Receivers::default(),
         });
         spawn_local(cluster.clone().keep_up());
         cluster
@@ -102,6 +114,10 @@ impl Cluster {
         self.map.borrow().as_ref().ok().cloned()
     }
 
+    fn owner(&self, slot: u16) -> Option<Node> {
+        self.known_map()?.owner(slot).cloned()
+    }
+
     /// Where requests without keys go: the first primary that answers.
     pub(super) fn home(&self) -> Node {
         self.home.borrow().clone()
@@ -117,6 +133,8 @@ impl Cluster {
             self.refresh().await;
             sleep(LOOK_AGAIN).await;
             self.own.borrow().trim();
+            self.receivers.trim();
+            self.nodes.borrow_mut().retain(|_, node| Rc::strong_count(node) > 1);
         }
     }
 
@@ -156,18 +174,23 @@ impl Cluster {
     /// After MOVED. Its address is not taken on trust, since a script can return any error that it likes.
     async fn learn_from(&self, node: &Node, slot: u16) -> Result<(), String> {
         let _turn = self.refreshed.lock().await;
-        if self.known_map().is_none_or(|map| map.owner(slot).is_none_or(|owner| Rc::ptr_eq(owner, node))) {
+        if self.owner(slot).is_none_or(|owner| Rc::ptr_eq(&owner, node)) {
             self.adopt(self.ask(node).await?);
         }
         Ok(())
     }
 
-    async fn ask(&self, node: &Node) -> Result<Map, String> {
+    async fn question(&self, node: &Node, subcommand: &str) -> Result<Bytes, String> {
         let link = self.own.borrow().at(node).shared(Lane::Small);
         let patience = if self.map.borrow().is_ok() { PATIENCE } else { PATIENCE * 10 };
-        let reply = timeout(patience, link.request(1, |wire| wire.command(&[b"CLUSTER", b"SLOTS"])).checked()).await;
-        let reply = reply.map_err(|_| "CLUSTER SLOTS was not answered".to_owned())?;
-        let reply = reply.map_err(|error| format!("CLUSTER SLOTS failed: {}", super::cause_in(&error)))?;
+        let replies = link.request(1, |wire| wire.command(&[b"CLUSTER", subcommand.as_bytes()]));
+        let reply = timeout(patience, replies.checked()).await;
+        let reply = reply.map_err(|_| format!("CLUSTER {subcommand} was not answered"))?;
+        reply.map_err(|error| format!("CLUSTER {subcommand} failed: {}", super::cause_in(&error)))
+    }
+
+    async fn ask(&self, node: &Node) -> Result<Map, String> {
+        let reply = self.question(node, "SLOTS").await?;
         Map::parse(&reply, node.address(), |address| self.node(address))
             .ok_or_else(|| "the cluster has no slots assigned".to_owned())
     }

@@ -11,18 +11,26 @@ pub(super) enum Route {
     Split(Merge),
     /// Any node can answer it.
     Home,
-    Primaries(Merge),
-    /// It changes a setting that replicas must have too.
-    AllNodes,
+    Everywhere(Spread, Merge),
     Scan,
     /// It reads or changes the state of a connection.
     Own,
+    Tracking,
     Multi,
     Exec,
     Discard,
     Watch,
     Unwatch,
     Refused,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Spread {
+    Primaries,
+    /// All nodes that hold keys, which a new one does before it has a slot.
+    Keyspace,
+    /// It changes a setting that replicas must have too.
+    AllNodes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,31 +85,34 @@ pub(super) fn is_within(slot: u16, keys: Keys, args: &impl Args) -> bool {
 fn without_keys(command: &Command, args: &impl Args) -> Route {
     use Treatment::*;
     let is_any = |words: &[&str]| words.iter().any(|word| args.is(1, word));
+    let primaries = |merge| Route::Everywhere(Spread::Primaries, merge);
     match command.name {
         // The first argument of an unlisted command is most likely its key. If not, a redirect says so.
         "" | "spublish" if args.count() > 1 => Route::Slot(Aim { slot: slot_of(args.at(1)), reach: Reach::Keys }),
-        "dbsize" => Route::Primaries(Merge::Sum),
-        "keys" => Route::Primaries(Merge::Joined),
-        "info" => Route::Primaries(Merge::Info),
-        "wait" | "waitaof" => Route::Primaries(Merge::Least),
-        "flushall" | "flushdb" | "save" | "bgsave" | "bgrewriteaof" => Route::Primaries(Merge::Same),
-        "script" | "function" if is_any(&["load", "flush", "delete", "restore"]) => Route::Primaries(Merge::Same),
-        "script" | "function" if is_any(&["kill"]) => Route::Primaries(Merge::Any),
-        "script" if is_any(&["exists"]) => Route::Primaries(Merge::Least),
-        "config" if is_any(&["set", "rewrite", "resetstat"]) => Route::AllNodes,
-        "acl" if is_any(&["setuser", "deluser", "load", "save"]) => Route::AllNodes,
+        "dbsize" => Route::Everywhere(Spread::Keyspace, Merge::Sum),
+        "keys" => Route::Everywhere(Spread::Keyspace, Merge::Union),
+        "flushall" | "flushdb" => Route::Everywhere(Spread::Keyspace, Merge::Same),
+        "info" => primaries(Merge::Info),
+        "wait" | "waitaof" => primaries(Merge::Least),
+        "save" | "bgsave" | "bgrewriteaof" => primaries(Merge::Same),
+        "script" | "function" if is_any(&["load", "flush", "delete", "restore"]) => primaries(Merge::Same),
+        "script" | "function" if is_any(&["kill"]) => primaries(Merge::Any),
+        "script" if is_any(&["exists"]) => primaries(Merge::Least),
+        "pubsub" if is_any(&["shardchannels"]) => primaries(Merge::Union),
+        "pubsub" if is_any(&["shardnumsub"]) => primaries(Merge::Sum),
+        "config" if is_any(&["set", "rewrite", "resetstat"]) => Route::Everywhere(Spread::AllNodes, Merge::Same),
+        "acl" if is_any(&["setuser", "deluser", "load", "save"]) => Route::Everywhere(Spread::AllNodes, Merge::Same),
         "scan" => Route::Scan,
-        "client" if is_any(&["tracking"]) && !args.is(2, "off") || is_any(&["pause", "unpause", "unblock"]) => {
-            Route::Refused
-        }
-        "monitor" | "ssubscribe" | "sunsubscribe" | "clusterscan" | "swapdb" | "shutdown" | "failover"
-        | "trimslots" => Route::Refused,
+        "client" if is_any(&["pause", "unpause"]) => primaries(Merge::Same),
+        "client" if is_any(&["tracking", "trackinginfo", "getredir", "caching"]) => Route::Tracking,
+        "client" if is_any(&["unblock"]) => Route::Refused,
+        "clusterscan" | "swapdb" | "shutdown" | "failover" | "trimslots" => Route::Refused,
         _ => match command.treatment {
             Multi => Route::Multi,
             Exec => Route::Exec,
             Discard => Route::Discard,
             Unwatch => Route::Unwatch,
-            Auth | Hello | Select | Reset | Client | Subscription | Private => Route::Own,
+            Auth | Hello | Select | Reset | Client | Subscription | Monitor | Private => Route::Own,
             _ => Route::Home,
         },
     }

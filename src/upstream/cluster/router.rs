@@ -7,16 +7,18 @@ use std::task::Poll;
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use super::channels::Channels;
 use super::map::{Map, Node};
-use super::merge::{Merge, join_cursor, split_cursor};
+use super::merge::Merge;
 use super::own::Own;
-use super::route::{Route, route};
+use super::route::{Route, Spread, route};
+use super::tracking::Tracking;
 use super::transaction::{Open, Watch};
 use super::{Cluster, Shards};
 use crate::command::Args;
-use crate::resp::{RequestLimits, RequestScanner, Scanned, Wire, frame};
+use crate::resp::{RequestLimits, RequestScanner, Scanned, frame};
 use crate::upstream::link::State;
-use crate::upstream::{Failure, Lane, Link, Piece};
+use crate::upstream::{Failure, Lane, Link, Piece, Replies};
 
 /// Whatever comes here has passed the limits already.
 pub(super) const NO_LIMITS: RequestLimits = RequestLimits { argument_size: usize::MAX / 2, admitted: true };
@@ -33,6 +35,8 @@ pub(super) struct Router {
     pub transaction: Option<Open>,
     pub watch: Option<Watch>,
     pub own: Option<Own>,
+    pub channels: Channels,
+    pub tracking: Option<Tracking>,
     /// `None` for a borrowed link, which has `private` links to the nodes.
     lane: Option<Lane>,
     private: Vec<(Node, Rc<Link>)>,
@@ -44,7 +48,7 @@ pub(super) struct Router {
 
 /// A link that takes the nodes' shared links of `lane`, or without one, links of its own.
 pub(in crate::upstream) fn open(cluster: &Rc<Cluster>, shards: &Rc<Shards>, lane: Option<Lane>) -> Rc<Link> {
-    let state = Rc::<RefCell<State>>::default();
+    let state = Rc::new(RefCell::new(State { shares: lane.map(|lane| (shards.clone(), lane)), ..State::default() }));
     let mut router = Router {
         cluster: cluster.clone(),
         shards: shards.clone(),
@@ -54,6 +58,8 @@ pub(in crate::upstream) fn open(cluster: &Rc<Cluster>, shards: &Rc<Shards>, lane
         transaction: None,
         watch: None,
         own: None,
+        channels: Channels::default(),
+        tracking: None,
         lane,
         private: Vec::new(),
         no_touch: None,
@@ -83,10 +89,11 @@ pub(in crate::upstream) fn open(cluster: &Rc<Cluster>, shards: &Rc<Shards>, lane
 impl Router {
     async fn serve(&mut self) -> Result<(), Failure> {
         while self.await_request().await? {
-            if let Some(shards) = self.state.clone().borrow_mut().new_shards.take() {
+            let new_shards = self.state.borrow_mut().new_shards.take();
+            if let Some(shards) = new_shards {
                 self.shards = shards;
                 self.private.clear();
-                self.watch.iter_mut().for_each(Watch::spoil);
+                self.spoil_watch();
             }
             let map = match self.cluster.known_map() {
                 Some(map) => map,
@@ -96,6 +103,9 @@ impl Router {
                 Box::pin(self.run_alone(&map)).await?;
             }
             self.flush();
+            if self.may_have_news() {
+                Box::pin(self.pass_news()).await?;
+            }
         }
         Ok(())
     }
@@ -111,7 +121,7 @@ impl Router {
                 let state = state.borrow();
                 if state.outgoing.is_empty() && !state.dropped { Poll::Pending } else { Poll::Ready(()) }
             });
-            if self.own.is_some() {
+            if self.may_have_news() {
                 Box::pin(self.listen_until(asked)).await?;
             } else {
                 asked.await;
@@ -148,22 +158,40 @@ impl Router {
         let command = self.cluster.commands.find(args.at(0));
         let route = route(command, &args);
         if command.name == "reset" && route == Route::Own {
-            (self.transaction, self.watch, self.no_touch) = (None, None, None);
+            self.unwatch();
+            (self.transaction, self.no_touch, self.tracking, self.channels) = Default::default();
         }
+        self.run_by_route(map, (command.name, route), raw, args).await?;
+        if command.name != "client" && self.transaction.is_none() {
+            self.end_caching();
+        }
+        Ok(())
+    }
+
+    async fn run_by_route(
+        &mut self,
+        map: &Rc<Map>,
+        (name, route): (&str, Route),
+        raw: Bytes,
+        args: Vec<Bytes>,
+    ) -> Result<(), Failure> {
+        let is_dedicated = self.state.borrow().owner.is_some();
         let reply = match route {
             _ if self.transaction.is_some() => return self.continue_transaction(route, raw, &args).await,
             Route::Refused => refusal(&args, "through morsel on a cluster"),
-            _ if self.only_listens() => return self.run_on_own_link(raw, &args).await,
+            Route::Own if name == "ssubscribe" => return self.subscribe_to_shards(&args[1..]).await,
+            Route::Own if name == "sunsubscribe" => return self.unsubscribe_from_shards(raw, &args).await,
+            _ if self.only_listens() => return self.run_on_own_line(name, raw, &args).await,
             Route::Multi => return self.begin_transaction(raw).await,
             Route::Watch => self.watch(raw, &args).await,
-            Route::Primaries(merge) => self.ask_all(merge, false, raw).await,
-            Route::AllNodes => self.ask_all(Merge::Same, true, raw).await,
+            Route::Everywhere(spread, merge) => self.ask_everywhere(spread, merge, raw).await,
             Route::Scan => self.scan(map, args).await,
-            Route::Own if command.name == "client" && args.is(1, "no-touch") && self.lane.is_none() => {
+            Route::Tracking => return self.track(map, raw, &args).await,
+            Route::Own if name == "client" && args.is(1, "no-touch") && self.lane.is_none() => {
                 self.no_touch = Some(raw.clone());
-                self.ask_all(Merge::Same, false, raw).await
+                self.ask_everywhere(Spread::Primaries, Merge::Same, raw).await
             }
-            Route::Own if self.state.borrow().owner.is_some() => return self.run_on_own_link(raw, &args).await,
+            Route::Own if is_dedicated => return self.run_on_own_line(name, raw, &args).await,
             _ => {
                 let reply = self.call(&self.cluster.home(), raw).await;
                 if route == Route::Unwatch && !frame::is_error(&reply) {
@@ -184,61 +212,34 @@ impl Router {
                 link
             }
             Some(lane) => self.shards.at(node).shared(lane),
+            None if let Some(link) = self.tracking.as_ref().and_then(|tracking| tracking.link_to(node)) => link,
             None => {
-                self.private.retain(|(_, link)| !link.is_dead());
-                if let Some((_, link)) = self.private.iter().find(|(known, _)| Rc::ptr_eq(known, node)) {
-                    return link.clone();
-                }
-                let link = self.shards.at(node).borrow();
-                self.no_touch.iter().for_each(|request| drop(link.request(1, |wire| wire.put(request))));
+                let link = self.take_private_link(node);
                 self.private.push_mut((node.clone(), link)).1.clone()
             }
         }
     }
 
-    async fn call(&mut self, node: &Node, raw: Bytes) -> Bytes {
+    pub fn take_private_link(&mut self, node: &Node) -> Rc<Link> {
+        self.private.retain(|(_, link)| !link.is_dead());
+        if let Some(at) = self.private.iter().position(|(known, _)| Rc::ptr_eq(known, node)) {
+            return self.private.swap_remove(at).1;
+        }
+        let link = self.shards.at(node).borrow();
+        self.no_touch.iter().for_each(|request| drop(link.request(1, |wire| wire.put(request))));
+        link
+    }
+
+    pub async fn call(&mut self, node: &Node, raw: Bytes) -> Bytes {
         self.link_to(node).request(1, |wire| wire.share(raw)).next().await
     }
 
-    async fn ask_all(&mut self, merge: Merge, with_replicas: bool, raw: Bytes) -> Bytes {
-        // No redirect would show that a node is missing. But a node that runs a script gives no map.
-        if !matches!(merge, Merge::Info | Merge::Any) {
-            self.cluster.refresh().await;
-        }
-        let Some(map) = self.cluster.known_map() else { return Failure::NotSent("no map".into()).reply() };
-        let nodes = map.primaries.iter().chain(map.replicas.iter().filter(|_| with_replicas));
-        let asked: Vec<_> = nodes.map(|node| self.link_to(node).request(1, |wire| wire.share(raw.clone()))).collect();
-        let mut replies = Vec::new();
-        for reply in asked {
-            replies.push(reply.next().await);
-        }
-        merge_outcomes(merge, &replies, &[])
-    }
-
-    async fn scan(&mut self, map: &Map, mut args: Vec<Bytes>) -> Bytes {
-        let number = |text: &[u8]| str::from_utf8(text).ok()?.parse::<u64>().ok();
-        let Some(cursor) = number(&args[1]) else { return frame::error("ERR invalid cursor") };
-        let (place, cursor) = split_cursor(cursor, map);
-        args[1] = cursor.to_string().into();
-        let mut wire = Wire::default();
-        wire.shared_command(&args);
-        let reply = self.call(&map.primaries[place], wire.into_bytes()).await;
-        let [cursor, keys] = frame::elements(&reply).collect::<Vec<_>>()[..] else { return reply };
-        let next = match frame::bulk(cursor).and_then(number).unwrap_or(0) {
-            0 if place + 1 < map.primaries.len() => join_cursor(place + 1, 0, map),
-            0 => {
-                // A slot may have moved behind the scan just now.
-                self.cluster.refresh_if_older(std::time::Duration::ZERO).await;
-                let newer = self.cluster.known_map().filter(|newer| newer.fingerprint != map.fingerprint);
-                newer.map_or(0, |newer| join_cursor(0, 0, &newer))
-            }
-            cursor => join_cursor(place, cursor, map),
-        };
-        let mut wire = Wire::default();
-        wire.header(b'*', 2);
-        wire.number(next);
-        wire.put(keys);
-        wire.into_bytes()
+    /// Takes the next of these replies, if it is there and needs no closer look.
+    #[inline]
+    pub fn gather_from(&mut self, replies: &Replies) -> bool {
+        let is_taken = replies.0.copy_reply(&mut self.gathered.0, SMALL_REPLY);
+        self.gathered.1 += usize::from(is_taken);
+        is_taken
     }
 
     #[inline]
@@ -281,17 +282,6 @@ fn deliver(state: &mut State, piece: Piece, whole: usize) {
         inbox.push(piece, whole);
     }
     while state.awaited.pop_front_if(|(_, count)| *count == 0).is_some() {}
-}
-
-/// One node's "was not run" is not true of a write that others ran.
-pub(super) fn merge_outcomes(merge: Merge, replies: &[Bytes], places: &[usize]) -> Bytes {
-    let reply = merge.apply(replies, places);
-    match frame::error_text(&reply) {
-        Some(error) if matches!(merge, Merge::Same | Merge::Sum) && !replies.iter().all(|it| frame::is_error(it)) => {
-            frame::error(format_args!("{error} (morsel: that is one shard's answer; others have run their part)"))
-        }
-        _ => reply,
-    }
 }
 
 pub(super) fn refusal(args: &Vec<Bytes>, place: &str) -> Bytes {

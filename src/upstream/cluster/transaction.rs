@@ -7,7 +7,8 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::batch::{Detour, Journey};
+use super::journey::Detour;
+use super::map::Node;
 use super::route::{Aim, Reach, Route, is_within, route};
 use super::router::{Router, refusal};
 use crate::command::{Args, Keys};
@@ -21,7 +22,8 @@ const REHEARSED: usize = 64 * 1024;
 
 /// A link that is borrowed for the state that it holds.
 struct Loan {
-    lanes: Rc<Lanes>,
+    /// `None` if it is one of the client's own.
+    lanes: Option<Rc<Lanes>>,
     link: Rc<Link>,
 }
 
@@ -47,22 +49,18 @@ struct Unit {
 
 impl Loan {
     fn new(lanes: Rc<Lanes>) -> Self {
-        Self { link: lanes.borrow(), lanes }
+        Self { link: lanes.borrow(), lanes: Some(lanes) }
     }
 
     /// Gives the link back, once `command` has cleared it.
     fn end(self, command: &'static [u8]) {
+        let cleared = self.link.request(1, |wire| wire.command(&[command]));
+        let Some(lanes) = self.lanes else { return };
         tokio::task::spawn_local(async move {
-            if self.link.call(&[command]).await == frame::OK {
-                self.lanes.give_back(self.link);
+            if cleared.next().await == frame::OK {
+                lanes.give_back(self.link);
             }
         });
-    }
-}
-
-impl Watch {
-    pub fn spoil(&mut self) {
-        self.loan = None;
     }
 }
 
@@ -149,8 +147,7 @@ impl Router {
                 if route == Route::Exec { frame::error(CROSS_SLOT) } else { frame::OK.into() }
             }
             _ => {
-                let owner = self.cluster.known_map().and_then(|map| map.owner(slot_of(args.at(1))).cloned());
-                if let Some(owner) = owner.filter(|_| route == Route::Watch) {
+                if let Some(owner) = self.cluster.owner(slot_of(args.at(1))).filter(|_| route == Route::Watch) {
                     let loan = Loan::new(self.shards.at(&owner));
                     if loan.link.call(&[b"MULTI"]).await == frame::OK {
                         std::mem::replace(&mut open.rehearsal, loan).end(b"DISCARD");
@@ -167,7 +164,7 @@ impl Router {
 
     /// One reply for each request.
     async fn execute(&mut self, unit: Unit) -> Vec<Bytes> {
-        let (count, raw) = (unit.count, unit.wire.into_bytes());
+        let (count, raw) = (unit.count, unit.wire);
         let ending_in = |last: Bytes| -> Vec<Bytes> {
             let queued = std::iter::repeat_n(frame::QUEUED.into(), count - 2);
             [frame::OK.into()].into_iter().chain(queued).chain([last]).collect()
@@ -183,13 +180,15 @@ impl Router {
             // A watch cannot follow its keys to another node, so they count as changed.
             let changed = if self.shards.identity.protocol == Protocol::Resp3 { "_\r\n" } else { "*-1\r\n" };
             let Some(loan) = watch.loan else { return ending_in(changed.into()) };
-            let replies = collect(loan.link.request(count, |wire| wire.share(raw))).await;
+            self.repeat_caching(&loan.link);
+            let replies = collect(loan.link.request(count, |wire| wire.append(raw))).await;
             loan.end(b"UNWATCH");
             return if detour_in(&replies).is_some() { ending_in(changed.into()) } else { replies };
         }
-        let owner = unit.aim.and_then(|aim| self.cluster.known_map()?.owner(aim.slot).cloned());
-        let aim = unit.aim.unwrap_or(Aim { slot: 0, reach: Reach::Keys });
-        let mut journey = Journey::new(aim, owner.unwrap_or_else(|| self.cluster.home()));
+        let mut journey = self.journey(unit.aim.unwrap_or(Aim { slot: 0, reach: Reach::Keys }));
+        if unit.aim.is_none() {
+            journey.node = self.cluster.home();
+        }
         loop {
             let replies = collect(self.visit(&journey, count, &raw)).await;
             let Some(detour) = detour_in(&replies) else { return replies };
@@ -200,9 +199,21 @@ impl Router {
     }
 
     pub fn unwatch(&mut self) {
-        if let Some(loan) = self.watch.take().and_then(|watch| watch.loan) {
+        self.spoil_watch();
+        self.watch = None;
+    }
+
+    /// From now on, the watched keys count as changed.
+    pub fn spoil_watch(&mut self) {
+        if let Some(loan) = self.watch.as_mut().and_then(|watch| watch.loan.take()) {
             loan.end(b"UNWATCH");
         }
+    }
+
+    /// The transaction will run there, so it must track if the client does.
+    fn loan_for_watch(&self, node: &Node) -> Loan {
+        let tracked = self.tracking.as_ref().and_then(|tracking| tracking.link_to(node));
+        tracked.map_or_else(|| Loan::new(self.shards.at(node)), |link| Loan { lanes: None, link })
     }
 
     pub async fn watch(&mut self, raw: Bytes, args: &Vec<Bytes>) -> Bytes {
@@ -210,20 +221,18 @@ impl Router {
         if args[1..].iter().any(|key| slot_of(key) != slot) {
             return frame::error(CROSS_SLOT);
         }
-        if let Some(watch) = &mut self.watch {
+        if let Some(watch) = &self.watch {
             let Some(loan) = &watch.loan else { return frame::OK.into() };
             let reply = loan.link.request(1, |wire| wire.share(raw)).next().await;
             if Detour::of(&reply).is_none() {
                 return reply;
             }
-            watch.spoil();
+            self.spoil_watch();
             return frame::OK.into();
         }
-        let owner = self.cluster.known_map().and_then(|map| map.owner(slot).cloned());
-        let aim = Aim { slot, reach: Reach::WholeSlot };
-        let mut journey = Journey::new(aim, owner.unwrap_or_else(|| self.cluster.home()));
+        let mut journey = self.journey(Aim { slot, reach: Reach::WholeSlot });
         loop {
-            let loan = Loan::new(self.shards.at(&journey.node));
+            let loan = self.loan_for_watch(&journey.node);
             let reply = loan.link.request(1, |wire| wire.share(raw.clone())).next().await;
             if !frame::is_error(&reply) {
                 self.watch = Some(Watch { slot, loan: Some(loan) });

@@ -1,12 +1,14 @@
 // A throwaway Redis with the real morsel binary in front of it.
 
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
 import { Redis } from "ioredis";
 
 export const CHUNK_SIZE = 64 * 1024;
@@ -16,7 +18,7 @@ const host = "127.0.0.1";
  * A test with servers of its own. `body` gets morsel's address, and `defer` for what must be closed before they stop.
  * It leaves its large values behind: afterwards Redis must hold no big string.
  */
-export function morselTest(name, body) {
+export function morselTest(name, body, startUpstreams = async (defer) => [await startRedis(defer)]) {
   test(name, { timeout: 60_000 }, async (t) => {
     const deferred = [];
     const defer = (close) => deferred.unshift(close);
@@ -30,20 +32,25 @@ export function morselTest(name, body) {
       assert.deepEqual(failures, []);
     });
 
-    const upstream = await serve(defer, process.env.REDIS_SERVER ?? "redis-server", (port) => {
-      return ["--bind", host, "--port", port, "--save", ""];
-    });
+    const upstreams = await startUpstreams(defer);
     const front = await serve(defer, process.env.MORSEL, (port) => {
-      return ["serve", "--listen", `${host}:${port}`, "--upstream", upstream.url];
+      return ["serve", "--listen", `${host}:${port}`, "--upstream", upstreams[0].url];
     });
     try {
       await body({ host, port: front.port, url: front.url, defer });
-      assert.deepEqual(await bigStrings(upstream.port), []);
+      for (const upstream of upstreams) {
+        assert.deepEqual(await bigStrings(upstream.port), []);
+      }
     } catch (error) {
       t.diagnostic(front.log.join(""));
       throw error;
     }
   });
+}
+
+/** The same, before a cluster of three shards. */
+export function clusterTest(name, body) {
+  morselTest(name, body, startCluster);
 }
 
 export async function eventually(condition, what) {
@@ -54,8 +61,29 @@ export async function eventually(condition, what) {
   }
 }
 
-async function serve(defer, program, argumentsFor) {
-  const port = await freePort();
+function startRedis(defer, options = [], choosePort = freePort) {
+  const argumentsFor = (port) => ["--bind", host, "--port", port, "--save", "", ...options];
+  return serve(defer, process.env.REDIS_SERVER ?? "redis-server", argumentsFor, choosePort);
+}
+
+async function startCluster(defer) {
+  const folder = await mkdtemp(`${tmpdir()}/morsel-`);
+  defer(() => rm(folder, { recursive: true }));
+  const nodes = [];
+  for (const name of ["first", "second", "third"]) {
+    const options = ["--cluster-enabled", "yes", "--dir", folder, "--cluster-config-file", name];
+    nodes.push(await startRedis(defer, options, freeNodePort));
+  }
+  const cli = (...words) => promisify(execFile)("redis-cli", words);
+  await cli("--cluster", "create", ...nodes.map(({ port }) => `${host}:${port}`), "--cluster-yes");
+  for (const { url } of nodes) {
+    await eventually(async () => (await cli("-u", url, "cluster", "info")).stdout.includes("state:ok"), "the cluster");
+  }
+  return nodes;
+}
+
+async function serve(defer, program, argumentsFor, choosePort = freePort) {
+  const port = await choosePort();
   const child = spawn(program, argumentsFor(port), { cwd: tmpdir() });
   await once(child, "spawn");
   const log = [];
@@ -75,8 +103,14 @@ async function serve(defer, program, argumentsFor) {
   return { port, url: `redis://${host}:${port}`, log };
 }
 
-async function freePort() {
-  const listener = createServer().listen(0, host);
+/** A node also listens 10,000 ports higher. */
+async function freeNodePort() {
+  const port = await freePort();
+  return freePort(port + 10_000).then(() => port, freeNodePort);
+}
+
+async function freePort(wanted = 0) {
+  const listener = createServer().listen(wanted, host);
   await once(listener, "listening");
   const { port } = listener.address();
   await once(listener.close(), "close");

@@ -4,7 +4,7 @@ import os
 import socket
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 import redis
@@ -46,12 +46,37 @@ def process(command, **options):
 @contextmanager
 def morsel_before_redis(redis_server, folder):
     """Yields morsel's address. Afterwards, checks that it survived and that Redis holds no big string."""
-    upstream = Server(_free_port())
-    with _serving(upstream, [redis_server, "--bind", HOST, "--port", str(upstream.port), "--save", ""], folder):
-        front = Server(_free_port())
-        addresses = ["--listen", f"{HOST}:{front.port}", "--upstream", upstream.url]
-        with _serving(front, [os.environ["MORSEL"], "serve", *addresses], folder):
-            yield front
+    with _redis(redis_server, Server(_free_port()), folder) as upstream, _morsel([upstream], folder) as front:
+        yield front
+
+
+@contextmanager
+def morsel_before_cluster(redis_server, folder):
+    """The same, with three shards."""
+    with ExitStack() as stack:
+        nodes = []
+        for number in range(3):
+            options = ["--cluster-enabled", "yes", "--cluster-config-file", f"{number}.conf"]
+            nodes.append(stack.enter_context(_redis(redis_server, Server(_free_node_port()), folder, options)))
+        addresses = [f"{HOST}:{node.port}" for node in nodes]
+        subprocess.run(["redis-cli", "--cluster", "create", *addresses, "--cluster-yes"], check=True)
+        eventually(lambda: all(map(_is_in_cluster, nodes)), "the cluster to form")
+        yield stack.enter_context(_morsel(nodes, folder))
+
+
+@contextmanager
+def _redis(binary, server, folder, options=()):
+    with _serving(server, [binary, "--bind", HOST, "--port", str(server.port), "--save", "", *options], folder):
+        yield server
+
+
+@contextmanager
+def _morsel(upstreams, folder):
+    front = Server(_free_port())
+    addresses = ["--listen", f"{HOST}:{front.port}", "--upstream", upstreams[0].url]
+    with _serving(front, [os.environ["MORSEL"], "serve", *addresses], folder):
+        yield front
+        for upstream in upstreams:
             assert _big_strings(upstream) == {}
 
 
@@ -67,6 +92,19 @@ def _serving(server, command, folder):
 def _free_port():
     with socket.create_server((HOST, 0)) as listener:
         return listener.getsockname()[1]
+
+
+def _free_node_port():
+    """A node also listens 10,000 ports higher."""
+    while True:
+        port = _free_port()
+        with suppress(OSError, OverflowError), socket.create_server((HOST, port + 10_000)):
+            return port
+
+
+def _is_in_cluster(node):
+    with redis.Redis(HOST, node.port) as client:
+        return client.cluster("info")["cluster_state"] == "ok"
 
 
 def _answers(server):

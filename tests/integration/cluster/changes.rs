@@ -1,5 +1,6 @@
 //! Slots that move, and primaries that fail.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Sharded;
@@ -45,6 +46,91 @@ fn a_scan_misses_no_key_that_moves_behind_it() {
         }
     }
     assert!(["a", "b", "c"].iter().all(|key| seen.iter().any(|it| it == key)), "{seen:?}");
+}
+
+#[test]
+fn keys_on_their_way_to_a_new_node_or_an_earlier_one_are_listed_counted_and_flushed() {
+    let mut cluster = Cluster::start();
+    let morsel = cluster.morsel().start();
+    cluster.add_primary();
+    let mut client = morsel.client();
+    client.run("MSET a 1 {a}2 1 b 1 c 1 {c}2 1");
+    let [mut backward, mut outward] = [("a", 0), ("c", 3)].map(|(key, place)| cluster.begin_move_to(key, place));
+    let (mut cursor, mut seen) = ("0".to_owned(), BTreeSet::new());
+    while cursor != "0" || seen.is_empty() {
+        let page = client.call(cmd!("SCAN", cursor, "COUNT 100000"));
+        cursor = page.items()[0].text();
+        seen.extend(page.items()[1].texts());
+        backward.step(1);
+        outward.step(1);
+    }
+    assert_eq!(Vec::from_iter(seen), ["a", "b", "c", "{a}2", "{c}2"]);
+    assert_eq!(client.call("KEYS *").items().len(), 5);
+    client.send("DBSIZE");
+    backward.finish();
+    outward.finish();
+    assert_eq!(client.read(), Reply::Int(5));
+
+    cluster.settle();
+    cluster.add_primary();
+    assert!(cluster.begin_move_to("b", 4).step(10));
+    client.ok("FLUSHALL");
+    assert_eq!(cluster.primaries[4].keys("*"), []);
+}
+
+#[test]
+fn a_shard_is_added_and_taken_away_by_redis_cli_under_pipelines_that_keep_their_order() {
+    let mut cluster = Cluster::start();
+    let morsel = cluster.morsel().start();
+    cluster.add_primary();
+    // Their slots are the first of a shard, which redis-cli takes first.
+    let keys: Vec<String> = (0..).map(|it| format!("k{it}")).filter(|key| slot(key) < 8).take(12).collect();
+    let mut client = morsel.client();
+    let [first, new] = [0, 3].map(|place| cluster.primaries[place].client().call("CLUSTER MYID").text());
+    let mut round = 0;
+    for (from, to) in [(&first, &new), (&new, &first)] {
+        let arguments = format!(
+            "--cluster reshard 127.0.0.1:{} --cluster-from {from} --cluster-to {to} --cluster-slots 8 --cluster-yes",
+            cluster.primaries[1].port()
+        );
+        let mut reshard = Process::spawn(std::process::Command::new("redis-cli").args(arguments.split(' ')));
+        eventually("the slots have moved", || {
+            let has_ended = reshard.exit_status().is_some();
+            round += 1;
+            let value = payload(round, if round % 3 == 0 { 10 } else { 70 * KIB });
+            let steps = |key| [cmd!("SET", key, value), cmd!("APPEND", key, "x"), cmd!("GET", key), cmd!("GET a")];
+            for replies in client.pipeline(&keys.iter().flat_map(steps).collect::<Vec<_>>()).chunks(4) {
+                let length = Reply::Int(value.len() as i64 + 1);
+                assert_eq!(replies, [Reply::ok(), length, Reply::bulk([&value[..], b"x"].concat()), Reply::Nil('$')]);
+            }
+            has_ended
+        });
+        assert!(reshard.wait_for_exit().success(), "{}", reshard.stdout());
+        assert_eq!(cluster.owner(&keys[0]), if *to == new { 3 } else { 0 });
+    }
+    client.call(keys.iter().fold(cmd!("DEL"), Command::with));
+    cluster.wait_until_reclaimed();
+}
+
+fn slot(key: &str) -> u16 {
+    redis_protocol::redis_keyslot(key.as_bytes())
+}
+
+#[test]
+fn nodes_are_found_again_at_new_addresses() {
+    let mut cluster = Cluster::with(false, "--appendonly yes --appendfsync no");
+    let morsel = cluster.morsel().tolerate("waiting for Redis").start();
+    let mut client = morsel.client();
+    client.run("MSET a $big b $other c 1");
+    let values = Reply::array([Reply::bulk(big()), Reply::bulk(other()), Reply::bulk("1")]);
+    // In the end, none of the addresses that morsel began with is left.
+    for place in 0..3 {
+        cluster.primaries[place].restart_on(Cluster::port());
+        cluster.settle();
+        eventually("morsel has found it", || client.call("MGET a b c") == values);
+    }
+    morsel.client().run("DEL a b");
+    cluster.wait_until_reclaimed();
 }
 
 #[test]

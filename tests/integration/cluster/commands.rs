@@ -86,7 +86,7 @@ fn what_a_cluster_cannot_do_is_refused_and_changes_nothing() {
     }
     let replies = client.pipeline(&commands("MULTI; SET a 1; FLUSHALL; EXEC"));
     assert!(replies[2].is_error("FLUSHALL cannot be used in a transaction") && replies[3].is_error("EXECABORT"));
-    for command in ["MONITOR", "CLIENT TRACKING ON", "SSUBSCRIBE x", "CLUSTER FAILOVER", "SELECT 1"] {
+    for command in ["CLIENT UNBLOCK 1", "CLUSTER FAILOVER", "SELECT 1"] {
         client.fails(command, "ERR");
     }
     // The key `f` is on the same node as `b`, in another slot.

@@ -72,10 +72,12 @@ impl Worker {
         let group = self.rng.pick(groups);
         self.request(client, group)?;
         if let Some(witness) = &group.witness {
-            let (call_time, reply) = (now(), witness.write(client)?);
-            if reply.is_error("") {
-                group.record(None, call_time, Vec::new(), &[reply]);
+            let (call_time, reply) = (now(), witness.write(client));
+            let seen = reply.as_ref().map_or_else(|error| Reply::Error(error.to_string()), Reply::clone);
+            if seen.is_error("") {
+                group.record(None, call_time, Vec::new(), &[seen]);
             }
+            reply?;
         }
         Ok(())
     }
@@ -89,7 +91,9 @@ impl Worker {
             40..45 => self.transaction(client, group, None, &steps),
             45..49 => {
                 let (call_time, read) = (now(), group.read(key));
-                if client.try_call(cmd!("WATCH", group.keys[key]))? != Reply::ok() {
+                let watched = client.try_call(cmd!("WATCH", group.keys[key]))?;
+                if watched != Reply::ok() {
+                    group.record(None, call_time, Vec::new(), &[watched]);
                     return Err(Gone);
                 }
                 let reply = client.try_call(read.command(&group.keys))?;

@@ -50,6 +50,9 @@ impl Witness {
         let Some(outage) = self.outage.into_inner().expect("an outage") else {
             return if lost.is_empty() { history::judge(history) } else { Err("native writes were lost".to_owned()) };
         };
+        if lost.iter().any(|write| write.start > outage.end) {
+            return Err("a deposed primary was still written to".to_owned());
+        }
         let cut = Cut::new(outage, &kept, &lost);
         let writes = history.iter().filter(|operation| operation.op.has_written());
         writes.for_each(|write| add(tally, format!("writes to a failing primary, {:?}", cut.fate(write)), 1));

@@ -9,6 +9,9 @@ use super::history::now;
 use super::{Tally, setting};
 use crate::support::*;
 
+/// Between a log's clock and the history's, in nanoseconds.
+const CLOCK_ERROR: i64 = 2_000_000;
+
 fn run(rounds: usize) -> Tally {
     let mut watched = Watched::start(None);
     let morsels = failover::start_morsels(|| Morsel::to(&watched.url()).short_grace());
@@ -19,13 +22,12 @@ fn run(rounds: usize) -> Tally {
             let groups: Vec<&Group> = groups.iter().collect();
             loss.inflict(&mut watched.primary, &mut watched.replica, &groups, &ports, rng);
             watched.await_failover();
-            await_switch(&ports, &watched.primary, now());
+            await_switch(&morsels, &watched.primary);
             loss.heal(&mut watched.replica);
         } else {
             // Even this loses writes: the old primary takes them until the Sentinels have seen the promotion.
-            let began = now();
             watched.begin_failover();
-            let outage = await_switch(&ports, &watched.replica, began);
+            let outage = await_switch(&morsels, &watched.replica);
             groups.iter().for_each(|group| group.note_outage(outage.clone()));
             watched.await_failover();
         }
@@ -37,21 +39,18 @@ fn run(rounds: usize) -> Tally {
     tally
 }
 
-/// From when all morsels were last seen with the old primary, until all are with the new.
-fn await_switch(ports: &[u16], new: &Redis, mut from: i64) -> Range<i64> {
-    let (mut clients, name) = (ports.iter().map(|&port| Client::connect(port)).collect::<Vec<_>>(), new.port());
-    let has_switched = |client: &mut Client| {
-        let info = client.call("INFO server");
-        (!info.is_error("")).then(|| info.text().contains(&format!("tcp_port:{name}\r")))
+/// From when the first morsel left the old primary until the last did. Polling would leave too many requests in doubt.
+fn await_switch(morsels: &[Morsel], new: &Redis) -> Range<i64> {
+    let switched_at = |morsel: &Morsel| {
+        let log = morsel.log();
+        let line = log.lines().rfind(|line| line.contains("the Sentinels name a primary"))?;
+        let time = line.split(' ').next().filter(|_| line.contains(&format!(":{} ", new.port())))?;
+        let age = humantime::parse_rfc3339(time).ok()?.elapsed().ok()?;
+        Some(now() - age.as_nanos() as i64)
     };
-    eventually("every morsel uses the new primary", || {
-        let (asked, answers) = (now(), clients.iter_mut().map(has_switched).collect::<Vec<_>>());
-        if answers.iter().all(|answer| *answer == Some(false)) {
-            from = asked;
-        }
-        answers.iter().all(|answer| *answer == Some(true))
-    });
-    from..now()
+    eventually("every morsel uses the new primary", || morsels.iter().all(|it| switched_at(it).is_some()));
+    let times = || morsels.iter().filter_map(switched_at);
+    times().min().expect("a morsel") - CLOCK_ERROR..times().max().expect("a morsel") + CLOCK_ERROR
 }
 
 #[test]

@@ -36,8 +36,7 @@ impl Cluster {
         // The short timeout is for failovers. Without replicas it could only take a starved node for dead.
         let timeout = if has_replicas { 3000 } else { 15_000 };
         let arguments = format!("--cluster-enabled yes --cluster-node-timeout {timeout} {arguments}");
-        let port = || std::iter::repeat_with(Port::reserve).find(|port| port.number() <= LAST_PORT).expect("a port");
-        let nodes = |count| (0..count).map(|_| Redis::on(port(), &arguments)).collect();
+        let nodes = |count| (0..count).map(|_| Redis::on(Self::port(), &arguments)).collect();
         let cluster = Self { primaries: nodes(3), replicas: nodes(if has_replicas { 3 } else { 0 }) };
         for (at, primary) in cluster.primaries.iter().enumerate() {
             let slots = at * SLOTS / 3..(at + 1) * SLOTS / 3;
@@ -53,6 +52,20 @@ impl Cluster {
         }
         cluster.settle();
         cluster
+    }
+
+    pub fn port() -> Port {
+        std::iter::repeat_with(Port::reserve).find(|port| port.number() <= LAST_PORT).expect("a port")
+    }
+
+    /// The new primary is the last, and has no slot yet.
+    pub fn add_primary(&mut self) {
+        let new = Redis::on(Self::port(), "--cluster-enabled yes");
+        self.nodes().for_each(|node| new.client().ok(cmd!("CLUSTER MEET 127.0.0.1", node.port())));
+        let knows = |node: &Redis, other: &Redis| node.client().call("CLUSTER NODES").text().contains(&id(other));
+        eventually("it is known", || self.nodes().all(|node| knows(node, &new) && knows(&new, node)));
+        self.primaries.push(new);
+        self.settle();
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Redis> {
@@ -91,8 +104,11 @@ impl Cluster {
 
     /// Opens the move of the key's slot to the next primary.
     pub fn begin_move(&self, key: &str) -> Move<'_> {
-        let (slot, from) = (self.slot(key), self.owner(key));
-        let (source, target) = (&self.primaries[from], &self.primaries[(from + 1) % 3]);
+        self.begin_move_to(key, (self.owner(key) + 1) % self.primaries.len())
+    }
+
+    pub fn begin_move_to(&self, key: &str, place: usize) -> Move<'_> {
+        let (slot, source, target) = (self.slot(key), &self.primaries[self.owner(key)], &self.primaries[place]);
         target.client().ok(cmd!("CLUSTER SETSLOT", slot, "IMPORTING", id(source)));
         source.client().ok(cmd!("CLUSTER SETSLOT", slot, "MIGRATING", id(target)));
         Move { cluster: self, slot, source: source.client(), target }

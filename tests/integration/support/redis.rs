@@ -45,6 +45,13 @@ impl Redis {
         self.process.wait_until_serving(self.port.number());
     }
 
+    /// The same, but on another port.
+    pub fn restart_on(&mut self, port: Port) {
+        self.command.args(["--port", &port.number().to_string()]);
+        self.port = port;
+        self.restart();
+    }
+
     /// Starts a replica of this server and waits until it is in step.
     pub fn replica(&self) -> Self {
         let replica = Self::with(&format!("--replicaof 127.0.0.1 {}", self.port()));
