@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::PATIENCE;
 use crate::format::{Place, Tag};
 use crate::resp::frame;
-use crate::store::{Entry, Store};
+use crate::store::{Detail, Entry, Store};
 
 /// Several times what passes between two claims.
 const TERM_MILLIS: &[u8] = b"10000";
@@ -48,11 +48,11 @@ impl Surveyor {
         }
         let mut sighting = Sighting { pause: LONGEST_PAUSE, ..Sighting::default() };
         let (Some((db, tags)), began) = (self.ahead.pop(), Instant::now()) else { return sighting };
-        let Ok(Ok((ledgers, _))) = timeout(PATIENCE, store.survey(&store.own(db), &tags, false)).await else {
+        let Ok(Ok(survey)) = timeout(PATIENCE, store.survey(&store.own(db), &tags, Detail::Schedule)).await else {
             return sighting;
         };
         sighting.pause = (began.elapsed() * REST).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        for ledger in ledgers {
+        for ledger in survey.ledgers {
             store.note_garbage(ledger.place, ledger.garbage);
             sighting.ledgers.push(ledger.place);
             sighting.due.extend((ledger.late >= 0).then_some(ledger.place));

@@ -37,6 +37,7 @@ pub use self::epochs::{Epoch, Epochs};
 pub use self::health::{Eviction, Fitness, Health, is_denial};
 pub use self::hints::{Hints, Written};
 pub use self::keeper::Keeper;
+pub use self::places::Detail;
 pub use self::rules::Slicing;
 pub use self::scripts::{Entry, Script, Sha};
 pub use self::slices::{Likeness, Members, Source};

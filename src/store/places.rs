@@ -28,6 +28,22 @@ pub struct Ledger {
     pub keys: [i64; 2],
 }
 
+/// How much a survey finds out. `lua/cluster.lua` knows the numbers.
+#[derive(Clone, Copy)]
+pub enum Detail {
+    Schedule = 0,
+    OwnKeys = 1,
+    ClientKeys = 2,
+}
+
+pub struct Survey {
+    pub ledgers: Vec<Ledger>,
+    /// The slots that could not be seen, since they move or have moved.
+    unseen: Vec<Tag>,
+    /// `None` if morsel's user may not count the keys of a slot.
+    client_keys: Option<i64>,
+}
+
 /// A database's count of morsel's keys, and of those with a TTL.
 pub(super) struct Counted {
     at: Instant,
@@ -108,10 +124,10 @@ impl Store {
         Ok(groups.map(|slots| slots.iter().copied().map(Tag::of_slot).collect()).collect())
     }
 
-    /// The ledgers among these slots, and the slots that could not be seen, since they move or have moved.
-    pub async fn survey(&self, lanes: &Lanes, tags: &[Tag], counts: bool) -> Result<(Vec<Ledger>, Vec<Tag>), String> {
+    /// Looks into slots that share a node.
+    pub async fn survey(&self, lanes: &Lanes, tags: &[Tag], detail: Detail) -> Result<Survey, String> {
         let packed: Vec<u8> = tags.iter().flat_map(|tag| *tag.as_bytes()).collect();
-        let (guide, args) = (tags[rand::random_range(0..tags.len())], [&packed[..], if counts { b"1" } else { b"0" }]);
+        let (guide, args) = (tags[rand::random_range(0..tags.len())], [&packed[..], &[b'0' + detail as u8]]);
         let reply = self.run_in(lanes, guide, Entry::Function("survey"), &args).await;
         frame::error_text(&reply).map_or(Ok(()), Err)?;
         let (mut ledgers, mut unseen) = (Vec::new(), Vec::new());
@@ -125,18 +141,24 @@ impl Store {
                 _ => unseen.push(tag),
             }
         }
-        Ok((ledgers, unseen))
+        Ok(Survey { ledgers, unseen, client_keys: frame::elements(&reply).last().and_then(frame::integer) })
     }
 
     /// Every ledger of a cluster's database. It waits for slots that are moving.
     pub async fn ledgers(&self, lanes: &Lanes) -> Result<Vec<Ledger>, String> {
-        let (mut groups, mut all) = (self.slot_groups().await?, Vec::new());
+        Ok(self.survey_all(lanes, Detail::OwnKeys).await?.ledgers)
+    }
+
+    async fn survey_all(&self, lanes: &Lanes, detail: Detail) -> Result<Survey, String> {
+        let mut groups = self.slot_groups().await?;
+        let mut all = Survey { ledgers: Vec::new(), unseen: Vec::new(), client_keys: Some(0) };
         while let Some(group) = groups.pop() {
-            let (ledgers, unseen) = self.survey(lanes, &group, true).await?;
+            let Survey { ledgers, unseen, client_keys } = self.survey(lanes, &group, detail).await?;
             if unseen.len() == group.len() {
                 return Err(format!("NOPERM the user lacks the ACL rule {}", self.acl_rule(b"keys")));
             }
-            all.extend(ledgers);
+            all.ledgers.extend(ledgers);
+            all.client_keys = all.client_keys.zip(client_keys).map(|(sum, more)| sum + more);
             groups.extend((!unseen.is_empty()).then_some(unseen));
         }
         Ok(all)
@@ -148,11 +170,15 @@ impl Store {
         let (asked, mut last) = (Instant::now(), self.counted.lock().await);
         let is_near =
             |it: &Counted| it.at.elapsed() < RECENT && it.total.abs_diff(total) as i64 * 100 <= total - it.keys[0];
-        if let Some(counted) = last.as_ref().filter(|it| it.db == db && (it.at > asked || roughly && is_near(it))) {
-            return Ok(counted.keys);
+        match last.as_ref().filter(|it| it.db == db) {
+            // It is the clients' keys that were counted exactly, whatever the total was.
+            Some(it) if it.at > asked => return Ok([it.keys[0] + total - it.total, it.keys[1]]),
+            Some(it) if roughly && is_near(it) => return Ok(it.keys),
+            _ => {}
         }
-        let (at, ledgers) = (Instant::now(), self.ledgers(&self.own(db)).await?);
-        let keys = [0, 1].map(|kind| ledgers.iter().map(|ledger| ledger.keys[kind]).sum());
+        let (at, all) = (Instant::now(), self.survey_all(&self.own(db), Detail::ClientKeys).await?);
+        let [own, expiring] = [0, 1].map(|kind| all.ledgers.iter().map(|ledger| ledger.keys[kind]).sum());
+        let keys = [all.client_keys.map_or(own, |clients| total - clients), expiring];
         *last = Some(Counted { at, db, total, keys });
         Ok(keys)
     }

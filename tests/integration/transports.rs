@@ -16,17 +16,21 @@ use tokio_rustls::rustls::{ClientConfig, ClientConnection, RootCertStore, Stream
 
 use crate::support::*;
 
-/// The files `ca`, and `cert` and `key` for `localhost`.
+/// The files `ca`, and `cert` and `key` for one host.
 struct Authority(TempDir);
 
 impl Authority {
     fn new() -> Self {
+        Self::naming("localhost")
+    }
+
+    fn naming(host: &str) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "test authority");
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
-        let cert = CertificateParams::new(["localhost".to_owned()]).unwrap().signed_by(&key, &issuer).unwrap();
+        let cert = CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &issuer).unwrap();
         let authority = Self(TempDir::new().unwrap());
         for (name, pem) in [("ca", issuer.pem()), ("cert", cert.pem()), ("key", key.serialize_pem())] {
             fs::write(authority.file(name), pem).unwrap();
@@ -68,9 +72,17 @@ impl Authority {
 
     /// A Redis with a second port, for TLS with client certificates.
     fn redis(&self) -> (Redis, u16) {
-        let ([ca, cert, key], port) = (["ca", "cert", "key"].map(|name| self.file(name)), Port::reserve());
-        let files = format!("--tls-ca-cert-file {ca} --tls-cert-file {cert} --tls-key-file {key}");
-        (Redis::with(&format!("--tls-port {} {files}", port.number())), port.number())
+        let port = Port::reserve();
+        (Redis::with(&self.server_arguments(&port)), port.number())
+    }
+
+    fn server_arguments(&self, port: &Port) -> String {
+        let [ca, cert, key] = ["ca", "cert", "key"].map(|name| self.file(name));
+        format!("--tls-port {} --tls-ca-cert-file {ca} --tls-cert-file {cert} --tls-key-file {key}", port.number())
+    }
+
+    fn morsel_to(&self, url: &str) -> MorselBuilder {
+        Morsel::to(url).config(&self.shown_by("upstream")).set("upstream.tls_ca", &self.file("ca"))
     }
 }
 
@@ -178,4 +190,26 @@ fn the_password_comes_from_a_file_and_nothing_is_chunked_while_it_is_wrong() {
     eventually("morsel chunks again", || is_chunking(&morsel));
     morsel.client().run("DEL k");
     redis.wait_until_reclaimed();
+}
+
+#[test]
+fn the_nodes_of_a_cluster_are_reached_over_tls() {
+    let (ours, ports) = (Authority::naming("127.0.0.1"), [(); 3].map(|()| Cluster::port()));
+    let node = |port| Redis::with(&format!("--cluster-enabled yes --tls-cluster yes {}", ours.server_arguments(port)));
+    let cluster = Cluster::of(ports.iter().map(node).collect(), Vec::new(), &ports.each_ref().map(Port::number));
+    let morsel = ours.morsel_to(&format!("rediss://127.0.0.1:{}", ports[0].number())).start();
+    let mut client = morsel.client();
+    client.run("MSET a $big b $big c $huge");
+    assert_eq!(client.call("MGET a b c"), Reply::array([big(), big(), huge()].map(Reply::bulk)));
+    assert!(cluster.primaries.iter().zip(["b", "c", "a"]).all(|(node, key)| node.is_chunked(key)));
+    assert!(ports.iter().all(|port| morsel.log().contains(&format!("127.0.0.1:{}", port.number()))));
+}
+
+#[test]
+fn sentinels_and_their_primary_are_reached_over_tls() {
+    let (ours, port) = (Authority::naming("127.0.0.1"), Port::reserve());
+    let (redis, primary) = ours.redis();
+    let _sentinel = Sentinel::with(primary, None, &format!("--tls-replication yes {}", ours.server_arguments(&port)));
+    let morsel = ours.morsel_to(&format!("rediss+sentinel://127.0.0.1:{}/main", port.number())).start();
+    assert_round_trips(morsel.client().stream().get_mut(), &redis);
 }

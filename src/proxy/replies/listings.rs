@@ -11,11 +11,10 @@ use crate::format::Namespace;
 use crate::proxy::session::Closed;
 use crate::resp::{Wire, frame};
 use crate::store::Entry;
-use crate::upstream::{Lane, Piece};
+use crate::upstream::Piece;
 
 /// Many clients ask for INFO whenever they connect, and a slot that moves must not keep them out.
 const INFO_PATIENCE: Duration = Duration::from_secs(2);
-const MOST_COUNTS: usize = 3;
 
 impl Replies<'_> {
     pub(super) async fn hide_keys(&mut self, command: &'static Command, first: Piece) -> Result<(), Closed> {
@@ -40,20 +39,11 @@ impl Replies<'_> {
         Ok(())
     }
 
-    /// Counts again if the total changed meanwhile, as it does when the janitor frees a value.
-    async fn size_of_cluster(&self, mut total: i64) -> Bytes {
-        let (store, mut size) = (&self.session.proxy.store, 0);
-        for _ in 0..MOST_COUNTS {
-            match store.count_own_keys(self.session.db(), total, false).await {
-                Ok([own, _]) => size = (total - own).max(0),
-                Err(error) => return frame::error(error),
-            }
-            match frame::integer(&self.session.lanes().shared(Lane::Small).call(&[b"DBSIZE"]).await) {
-                Some(newer) if newer != total => total = newer,
-                _ => break,
-            }
+    async fn size_of_cluster(&self, total: i64) -> Bytes {
+        match self.session.proxy.store.count_own_keys(self.session.db(), total, false).await {
+            Ok([own, _]) => format!(":{}\r\n", (total - own).max(0)).into(),
+            Err(error) => frame::error(error),
         }
-        format!(":{size}\r\n").into()
     }
 
     /// For a user who may run DBSIZE or RANDOMKEY, but not the script that corrects them.

@@ -23,26 +23,38 @@ function check_slot(owner)
   end
 end
 
+---@type fun(tag: string, counts: boolean): any[]
+function describe_ledger(tag, counts)
+  local due = tonumber(call('zrange', base .. 'due', 0, 0, 'WITHSCORES')[2]) or now()
+  local row = { tag, now() - due, queued_garbage(), 0, 0, 0 }
+  if counts then
+    row[4] = tonumber(call('hget', base .. 'totals', 'chunks')) or 0
+    row[5], row[6] = own_keys()
+  end
+  return row
+end
+
 -- Looks into many slots of this node, given by their tags. For each ledger it returns the tag, by how many milliseconds
--- the janitor is late, the garbage and the chunks, then with `counts`, `own_keys`. A slot that moves gives its tag only.
----@type fun(tags: string, counts: string): any[]
-function survey(tags, counts)
-  local found = {}
-  for at = 1, #tags, 4 do
-    local tag = tags:sub(at, at + 3)
+-- the janitor is late, and the garbage; from `detail` 1 on, also the chunks and `own_keys`. A slot that moves gives its
+-- tag only. With `detail` 2, the number of the clients' keys comes last, if Redis tells it.
+---@type fun(tags: string, detail: string): any[]
+function survey(tags, detail)
+  local found, client_keys = {}, 0
+  local counts_keys = detail == '2' and not failure(try('cluster', 'countkeysinslot', 0))
+  for tag in tags:gmatch('....') do
     base = reserved .. tag .. '}'
     local roots = try('exists', base .. 'absent', base .. 'totals', base .. 'due', base .. 'fences')
     if failure(roots) then
       found[#found + 1] = { tag }
-    elseif roots > 0 or tag == '0000' then
-      local due = tonumber(call('zrange', base .. 'due', 0, 0, 'WITHSCORES')[2]) or now()
-      local row = { tag, now() - due, queued_garbage(), 0, 0, 0 }
-      if counts == '1' then
-        row[4] = tonumber(call('hget', base .. 'totals', 'chunks')) or 0
-        row[5], row[6] = own_keys()
-      end
+    else
+      local row = (roots > 0 or tag == '0000') and describe_ledger(tag, detail ~= '0') or nil
       found[#found + 1] = row
+      if counts_keys then
+        local all = call('cluster', 'countkeysinslot', slot_of(tag))
+        client_keys = client_keys + math.max(all - (row and row[5] or 0), 0)
+      end
     end
   end
+  found[#found + 1] = counts_keys and client_keys or nil
   return found
 end

@@ -55,8 +55,10 @@ fn chunks_share_their_owners_slot_and_are_hidden_counted_out_and_freed() {
     keys.sort();
     assert_eq!(client.scan("COUNT 7"), keys.iter().map(|key| key.as_bytes()).collect::<Vec<_>>());
     assert_eq!(client.call("KEYS *").items().len(), keys.len());
-    eventually("DBSIZE leaves morsel's keys out", || client.call("DBSIZE") == Reply::Int(66));
-    eventually("so does INFO", || client.info("db0").is_some_and(|line| line.starts_with("keys=66,expires=0")));
+    assert_eq!(client.call("DBSIZE"), Reply::Int(66));
+    eventually("INFO leaves morsel's keys out", || {
+        client.info("db0").is_some_and(|line| line.starts_with("keys=66,expires=0"))
+    });
     client.run("SET later $huge");
     eventually("also just after a write", || client.info("db0").is_some_and(|line| line.starts_with("keys=67,")));
     keys.push("later".to_owned());
@@ -71,10 +73,23 @@ fn chunks_share_their_owners_slot_and_are_hidden_counted_out_and_freed() {
 }
 
 #[test]
+fn dbsize_is_exact_while_large_values_are_rewritten() {
+    let Sharded { morsel, cluster: _cluster } = &Sharded::start();
+    let [mut writer, mut client] = [(); 2].map(|()| morsel.client());
+    let rewrite = commands("SET a $huge; SET b $big; SET c $huge; SET a 1; SET c $big");
+    writer.pipeline(&rewrite);
+    for _ in 0..5 {
+        client.send("DBSIZE");
+        while client.is_silent_for(std::time::Duration::from_millis(1)) {
+            writer.pipeline(&rewrite);
+        }
+        assert_eq!(client.read(), Reply::Int(3));
+    }
+}
+
+#[test]
 fn what_a_cluster_cannot_do_is_refused_and_changes_nothing() {
-    let cluster = Cluster::start();
-    let rule = "[[rule]]\nmatch = \"*\"\nslice = true";
-    let morsel = cluster.morsel().config(rule).tolerate("no effect on a cluster").start();
+    let Sharded { morsel, cluster: _cluster } = &Sharded::start();
     let mut client = morsel.client();
     client.run("SET b $big");
     for case in ["RENAME b c", "MSETNX a $big c 1", "MSETNX a $huge c 1", "SUNION a b", "WATCH a b"] {
@@ -100,10 +115,6 @@ fn what_a_cluster_cannot_do_is_refused_and_changes_nothing() {
     assert_eq!(client.call("GETDEL {b}runs"), Reply::bulk("1"));
     assert_eq!(client.call("KEYS *").texts(), ["b"]);
     assert_eq!(client.call("GET b"), Reply::bulk(big()));
-
-    client.call((0..6000).fold(cmd!("SADD c"), Command::with));
-    assert_eq!(cluster.primaries[1].client().call("SCARD c"), Reply::Int(6000));
-    assert!(morsel.log().contains("no effect on a cluster"));
 }
 
 #[test]

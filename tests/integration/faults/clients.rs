@@ -63,8 +63,9 @@ impl Worker {
     /// Reads and deletes both keys, trying until it has every answer.
     pub fn empty(mut self, port: u16, group: &Group) {
         for step in [group.read(0), group.read(1), Step::Del(0), Step::Del(1)] {
+            let may_fail = group.may_be_damaged() && step.only_reads();
             let mut attempt = || self.pipeline(&mut connect(port, group.db, 2)?, group, &[step]);
-            eventually("a command is answered", || attempt().is_ok_and(|is_answered| is_answered));
+            eventually("a command is answered", || attempt().is_ok_and(|is_answered| is_answered) || may_fail);
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use redis_protocol::redis_keyslot as slot_of;
+
 use super::failover::{self, Loss};
 use super::group::Group;
 use super::{Tally, setting};
@@ -30,15 +32,25 @@ fn run(faults: &[Fault], rounds: usize) -> Tally {
     let mut cluster = Cluster::with(true, "");
     let mut morsels = failover::start_morsels(|| cluster.morsel());
     let ports = morsels.each_ref().map(Morsel::port);
+    let mut parts = 0;
     let tally = failover::run(rounds, &ports, |round, groups, rng| {
         let fault = faults[round % faults.len()];
         strike(fault, &mut cluster, &mut morsels, groups, rng);
         cluster.settle();
+        parts += cluster.primaries.iter().map(parts_on).sum::<usize>();
         format!("{fault:?}")
     });
+    assert!(parts > 0, "no value was spread");
     within(Duration::from_secs(90), "none of morsel's keys is left", || cluster.leftovers().is_empty());
     eventually("none is left on a replica", || cluster.replicas.iter().all(|node| node.leftovers().is_empty()));
     tally
+}
+
+/// Chunks in the slot of no key.
+fn parts_on(node: &Redis) -> usize {
+    let owners = node.keys("*").into_iter().map(|(_, key)| key).filter(|key| !key.starts_with(PREFIX.as_bytes()));
+    let slots: Vec<u16> = owners.map(|key| slot_of(&key)).collect();
+    node.chunks().iter().filter(|chunk| !slots.contains(&slot_of(chunk))).count()
 }
 
 fn strike(fault: Fault, cluster: &mut Cluster, morsels: &mut [Morsel; 2], groups: &[Group], rng: &mut Rng) {
@@ -63,6 +75,7 @@ fn strike(fault: Fault, cluster: &mut Cluster, morsels: &mut [Morsel; 2], groups
         }
         Fault::PlannedFailover => cluster.fail_over(shard),
         Fault::Primary(loss) => {
+            groups.iter().for_each(Group::note_lost_shard);
             let struck: Vec<&Group> = groups.iter().filter(|group| cluster.owner(&group.keys[0]) == shard).collect();
             let ports = morsels.each_ref().map(Morsel::port);
             loss.inflict(&mut cluster.primaries[shard], &mut cluster.replicas[shard], &struck, &ports, rng);

@@ -13,7 +13,9 @@ const CALM: Duration = Duration::from_millis(400);
 
 pub fn start_morsels(builder: impl Fn() -> MorselBuilder) -> [Morsel; 2] {
     let start = |size| builder().set("storage.chunk_size", size).config(&Group::rules()).tolerate("").start();
-    ["10KiB", "64KiB"].map(start)
+    let morsels = ["10KiB", "64KiB"].map(start);
+    morsels.iter().for_each(super::sealed::await_rules);
+    morsels
 }
 
 /// `strike` gets the number of its round, and returns the name of its fault.

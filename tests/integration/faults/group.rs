@@ -3,10 +3,12 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::hashes::{self, HashStep};
 use super::history::{self, History, Outcome, now};
 use super::outage::Witness;
+use super::sealed;
 use super::sets::{self, SetStep};
 use super::steps::Step;
 use crate::support::{Reply, Rng};
@@ -24,6 +26,7 @@ pub struct Group {
     kind: Kind,
     is_evictable: bool,
     pub witness: Option<Witness>,
+    has_lost_shard: AtomicBool,
     history: Mutex<History>,
 }
 
@@ -43,8 +46,8 @@ impl Group {
     }
 
     fn of(kind: Kind, number: usize) -> Self {
-        let keys = ["a", "b"].map(|name| format!("{}{name}{{{number}}}", ["", "hash:", "set:"][kind as usize]));
-        Self { db: number % 2, keys, kind, is_evictable: false, witness: None, history: Mutex::default() }
+        let keys = ["a", "b"].map(|name| format!("{}{name}{{{number}}}", [sealed::prefix(number), "hash:", "set:"][kind as usize]));
+        Self { db: number % 2, keys, kind, is_evictable: false, witness: None, has_lost_shard: false.into(), history: Mutex::default() }
     }
 
     /// For a run in which a primary may be lost.
@@ -54,11 +57,20 @@ impl Group {
 
     /// The configuration that gives each kind of key its rule.
     pub fn rules() -> String {
-        [hashes::RULE, sets::RULE].join("\n")
+        [hashes::RULE, sets::RULE, sealed::RULES].join("\n")
     }
 
     pub fn note_outage(&self, outage: Range<i64>) {
         self.witness.as_ref().expect("a witness").note_outage(outage);
+    }
+
+    /// Any shard of a cluster has lost its primary, with the latest writes.
+    pub fn note_lost_shard(&self) {
+        self.has_lost_shard.store(true, Ordering::Relaxed);
+    }
+
+    pub fn may_be_damaged(&self) -> bool {
+        self.keys[0].starts_with("spread:") && self.has_lost_shard.load(Ordering::Relaxed)
     }
 
     pub fn random_step(&self, rng: &mut Rng) -> Step {

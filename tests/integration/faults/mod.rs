@@ -13,6 +13,7 @@ mod history;
 mod nemesis;
 mod outage;
 mod rig;
+mod sealed;
 mod sentinel;
 mod sets;
 mod steps;
@@ -72,7 +73,10 @@ fn race(ports: &[u16], groups: &[Group], rng: &mut Rng, meanwhile: impl FnOnce()
 /// Reads a group's keys a last time, deletes them, and judges its history.
 fn close(mut group: Group, port: u16, tally: &mut Tally) {
     Worker::new(CLIENTS, Rng(0)).empty(port, &group);
-    let (witness, history) = (group.witness.take(), group.into_history());
+    let (may_be_damaged, witness, history) = (group.may_be_damaged(), group.witness.take(), group.into_history());
+    let is_damage = |error: &String| error.contains(sealed::DAMAGE);
+    let damage = history.iter().find(|operation| operation.op.errors.iter().any(is_damage));
+    assert!(may_be_damaged || damage.is_none(), "{damage:?}");
     for operation in &history {
         operation.op.errors.iter().for_each(|error| count(tally, format!("error {error:.100}")));
         for (step, outcome) in &operation.op.steps {

@@ -3,13 +3,16 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::support::{KIB, MIB, Rng, payload};
+use crate::support::{KIB, MIB, Rng, json, payload};
 
 /// Starts every piece, so that writing it at offset 0 thaws a value and changes nothing.
 pub const MARK: u8 = b'[';
 const HEADER_LEN: usize = 10;
 
-static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| payload(1, 4 * MIB));
+static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    // Some chunks are worth compressing, and some are not.
+    (0..16).flat_map(|seed| [json(seed, 192 * KIB), payload(seed, 64 * KIB)]).flatten().collect()
+});
 
 /// The bytes of one write. A value is one piece, and those appended to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -37,14 +37,21 @@ impl Cluster {
         let timeout = if has_replicas { 3000 } else { 15_000 };
         let arguments = format!("--cluster-enabled yes --cluster-node-timeout {timeout} {arguments}");
         let nodes = |count| (0..count).map(|_| Redis::on(Self::port(), &arguments)).collect();
-        let cluster = Self { primaries: nodes(3), replicas: nodes(if has_replicas { 3 } else { 0 }) };
+        let (primaries, replicas): (Vec<_>, Vec<_>) = (nodes(3), nodes(if has_replicas { 3 } else { 0 }));
+        let ports: Vec<u16> = primaries.iter().chain(&replicas).map(Redis::port).collect();
+        Self::of(primaries, replicas, &ports)
+    }
+
+    /// Joins three empty primaries and their replicas, which know each other by these ports.
+    pub fn of(primaries: Vec<Redis>, replicas: Vec<Redis>, ports: &[u16]) -> Self {
+        let cluster = Self { primaries, replicas };
         for (at, primary) in cluster.primaries.iter().enumerate() {
             let slots = at * SLOTS / 3..(at + 1) * SLOTS / 3;
             primary.client().ok(slots.fold(cmd!("CLUSTER ADDSLOTS"), |command, slot| command.with(slot)));
             primary.client().ok(cmd!("CLUSTER SET-CONFIG-EPOCH", at + 1));
         }
         for (at, node) in cluster.nodes().enumerate() {
-            cluster.nodes().take(at).for_each(|other| node.client().ok(cmd!("CLUSTER MEET 127.0.0.1", other.port())));
+            ports[..at].iter().for_each(|other| node.client().ok(cmd!("CLUSTER MEET 127.0.0.1", other)));
         }
         for (primary, replica) in cluster.primaries.iter().zip(&cluster.replicas) {
             let follow = cmd!("CLUSTER REPLICATE", id(primary));

@@ -33,7 +33,7 @@ pub use random::{Rng, json, payload};
 pub use redis::{MANIFEST_LEN, PREFIX, Redis};
 pub use relay::{Hold, Relay};
 pub use reply::Reply;
-pub use sentinel::Watched;
+pub use sentinel::{Sentinel, Watched};
 pub use stack::{Stack, outlast_grace};
 pub use twin::Twin;
 pub use wait::{eventually, within};

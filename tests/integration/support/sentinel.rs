@@ -20,18 +20,18 @@ pub struct Watched {
 }
 
 impl Sentinel {
-    fn start(primary: &Redis, password: Option<&str>) -> Self {
+    pub fn with(primary: u16, password: Option<&str>, arguments: &str) -> Self {
         let (folder, port) = (TempDir::new().expect("a temporary folder"), Port::reserve());
         let mut settings = format!(
-            "bind 127.0.0.1\nport {}\nsentinel monitor main 127.0.0.1 {} 2\n\
+            "bind 127.0.0.1\nport {}\nsentinel monitor main 127.0.0.1 {primary} 2\n\
              sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 5000\n",
             port.number(),
-            primary.port()
         );
         settings.extend(password.map(|password| format!("requirepass {password}\n")));
         std::fs::write(folder.path().join("sentinel.conf"), settings).expect("write the settings");
         let mut command = Command::new(std::env::var_os("REDIS_SERVER").unwrap_or("redis-server".into()));
-        let mut process = Process::spawn(command.current_dir(folder.path()).args(["sentinel.conf", "--sentinel"]));
+        command.current_dir(folder.path()).args(["sentinel.conf", "--sentinel"]).args(arguments.split_whitespace());
+        let mut process = Process::spawn(&mut command);
         process.wait_until_serving(port.number());
         Self { process, port, password: password.map(str::to_owned), _folder: folder }
     }
@@ -52,7 +52,7 @@ impl Watched {
     pub fn start(password: Option<&str>) -> Self {
         let primary = Redis::start();
         let replica = primary.replica();
-        let sentinels = [(); 3].map(|()| Sentinel::start(&primary, password));
+        let sentinels = [(); 3].map(|()| Sentinel::with(primary.port(), password, ""));
         let is_settled = |it: &Sentinel| it.client().call("INFO sentinel").text().contains("slaves=1,sentinels=3");
         eventually("the Sentinels know each other and the replica", || sentinels.iter().all(is_settled));
         Self { sentinels, primary, replica }
