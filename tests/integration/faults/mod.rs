@@ -78,7 +78,7 @@ fn close(mut group: Group, port: u16, tally: &mut Tally) {
     let damage = history.iter().find(|operation| operation.op.errors.iter().any(is_damage));
     assert!(may_be_damaged || damage.is_none(), "{damage:?}");
     for operation in &history {
-        operation.op.errors.iter().for_each(|error| count(tally, format!("error {error:.100}")));
+        operation.op.errors.iter().for_each(|error| count(tally, format!("error {error:.90}")));
         for (step, outcome) in &operation.op.steps {
             count(tally, format!("commands {}", outcome.name()));
             if matches!(outcome, Outcome::Answered(_)) {

@@ -22,7 +22,8 @@ fn ranges(node: &Redis) -> Vec<(usize, usize, u16)> {
         let [first, last, primary, ..] = it.items() else { panic!("a range") };
         (first.int() as usize, last.int() as usize, primary.items()[1].int() as u16)
     };
-    let mut ranges: Vec<_> = node.client().call("CLUSTER SLOTS").items().iter().map(range).collect();
+    let slots = Some(node.client().call("CLUSTER SLOTS")).filter(|reply| !reply.is_error("LOADING"));
+    let mut ranges: Vec<_> = slots.iter().flat_map(Reply::items).map(range).collect();
     ranges.sort_unstable();
     ranges
 }
@@ -81,7 +82,10 @@ impl Cluster {
 
     /// Waits until all nodes agree, and the replicas are in step.
     pub fn settle(&self) {
-        let says = |node: &Redis, command: &str, part: &str| node.client().call(command).text().matches(part).count();
+        let says = |node: &Redis, command: &str, part: &str| match node.client().call(command) {
+            reply if reply.is_error("LOADING") => 0,
+            reply => reply.text().matches(part).count(),
+        };
         eventually("the cluster has settled", || {
             let expected = ranges(&self.primaries[0]);
             self.nodes().all(|node| {
