@@ -71,12 +71,13 @@ impl Database<'_> {
     pub(super) async fn lacks_room_for(&self, length: usize) -> Result<bool> {
         self.job.learn_health().await?;
         let health = self.job.store.health.get();
+        let (limit, free) = (health.fullest.limit, health.fullest.limit.saturating_sub(health.fullest.used));
         let room = match health.eviction {
             // A full cache makes room, but should not give up much of itself for one value.
-            Eviction::AnyKey => health.max_memory.saturating_sub(health.used_memory) + health.max_memory / 10,
-            _ => health.max_memory.saturating_sub(health.used_memory),
+            Eviction::AnyKey => free + limit / 10,
+            _ => free,
         };
-        Ok(health.max_memory > 0 && length + length / 4 > room)
+        Ok(limit > 0 && length + length / 4 > room)
     }
 }
 

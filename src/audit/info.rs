@@ -2,9 +2,16 @@
 
 use std::str::FromStr;
 
+use super::{Error, Result};
+use crate::resp::frame;
+
 pub(super) struct Info(pub String);
 
 impl Info {
+    pub fn parse(reply: &[u8]) -> Result<Self> {
+        Ok(Self(String::from_utf8_lossy(frame::bulk(reply).ok_or(Error::Unexpected)?).into_owned()))
+    }
+
     pub fn get<T: FromStr>(&self, name: &str) -> Option<T> {
         self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.parse().ok())
     }

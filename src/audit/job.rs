@@ -14,7 +14,7 @@ use crate::resp::frame;
 use crate::settings::Settings;
 use crate::store::{Entry, Store};
 use crate::text::Key;
-use crate::upstream::Lane;
+use crate::upstream::{Lane, Lanes};
 
 /// Timers are too coarse for less, so shorter pauses add up.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(3);
@@ -113,7 +113,7 @@ impl Job {
 
     /// One command that concerns no database.
     pub(super) async fn call(&self, args: &[&[u8]]) -> Result<bytes::Bytes> {
-        checked(self.store.own(0).shared(Lane::Small).call(args).await)
+        call(&self.store.own(0), args).await
     }
 
     pub(super) async fn info(&self) -> Result<Info> {
@@ -127,13 +127,7 @@ impl Job {
         if own_key == frame::error(Refusal::ReservedKey) {
             return Err(self.unusable("it is a morsel; give Redis itself as --upstream"));
         }
-        Ok(Info(String::from_utf8_lossy(frame::bulk(&reply).ok_or(Error::Unexpected)?).into_owned()))
-    }
-
-    /// `None` where CONFIG is closed, as on most managed servers.
-    pub(super) async fn config(&self, name: &str) -> Option<String> {
-        let reply = self.call(&[b"CONFIG", b"GET", name.as_bytes()]).await.ok()?;
-        Some(String::from_utf8_lossy(frame::bulk(frame::elements(&reply).nth(1)?)?).into_owned())
+        Info::parse(&reply)
     }
 
     /// The databases in scope that hold keys.
@@ -182,4 +176,14 @@ impl Job {
         let reason = reason.split_once("the command was not run: ").map_or(&*reason, |(_, cause)| cause).to_owned();
         Error::Unusable { upstream: self.settings.upstream.to_string(), reason }
     }
+}
+
+pub(super) async fn call(server: &Lanes, args: &[&[u8]]) -> Result<bytes::Bytes> {
+    checked(server.shared(Lane::Small).call(args).await)
+}
+
+/// `None` where CONFIG is closed, as on most managed servers.
+pub(super) async fn config(server: &Lanes, name: &str) -> Option<String> {
+    let reply = call(server, &[b"CONFIG", b"GET", name.as_bytes()]).await.ok()?;
+    Some(String::from_utf8_lossy(frame::bulk(frame::elements(&reply).nth(1)?)?).into_owned())
 }

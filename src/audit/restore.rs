@@ -12,7 +12,7 @@ use super::database::{Database, checked, natural, parts};
 use super::ledger::Part;
 use super::{Error, Event, Job, Outcome, Result};
 use crate::format::{Manifest, Unreadable};
-use crate::resp::{Wire, frame};
+use crate::resp::{Protocol, Wire, frame};
 use crate::store::{Download, Loss, Miss, Snapshot};
 use crate::upstream::Replies;
 
@@ -80,7 +80,11 @@ async fn join(database: &Database<'_>, key: &[u8]) -> Result<Option<Outcome>> {
     if database.lacks_room_for(manifest.length).await? {
         return Ok(Some(no_room()));
     }
-    match stream_into_place(database, key, manifest).await? {
+    let streamed = match database.at_node_of(key) {
+        Some(node) => stream_to_node(&node, key, manifest).await,
+        None => stream_into_place(database, key, manifest).await,
+    };
+    match streamed? {
         Ok(reply) => Ok(executed(reply)?.and_then(|[set, garbage]| (set == frame::OK).then(|| converted(&garbage)))),
         Err(Miss::Refused(error)) => checked(error).map(|_| None),
         Err(Miss::Chunk) => match store.explain_loss(&database.lanes, key, manifest).await {
@@ -88,6 +92,27 @@ async fn join(database: &Database<'_>, key: &[u8]) -> Result<Option<Outcome>> {
             Ok(_) => Ok(None),
             Err(error) => checked(error).map(|_| None),
         },
+    }
+}
+
+/// A link to a whole cluster would hold the value in memory. A slot that moves counts as a write to the key.
+async fn stream_to_node(
+    node: &Database<'_>,
+    key: &[u8],
+    manifest: Manifest,
+) -> Result<std::result::Result<Bytes, Miss>> {
+    let is_redirect = |error: &str| ["MOVED", "ASK", "TRYAGAIN", "EXECABORT"].iter().any(|it| error.starts_with(it));
+    let changed = || Ok(Ok(Protocol::Resp2.nil().into()));
+    let streamed = async {
+        node.call(&[b"WATCH", key]).await?;
+        if node.manifests(vec![Bytes::copy_from_slice(key)]).await?.pop().is_none_or(|(_, now)| now != Ok(manifest)) {
+            return changed();
+        }
+        stream_into_place(node, key, manifest).await?.map_or_else(|miss| Ok(Err(miss)), |it| checked(it).map(Ok))
+    };
+    match streamed.await {
+        Err(Error::Redis(error)) if is_redirect(&error) => changed(),
+        outcome => outcome,
     }
 }
 

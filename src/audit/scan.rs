@@ -52,7 +52,7 @@ pub async fn look_at(job: &Job, db: u32, keys: Vec<Bytes>) -> Result<Vec<BigKey>
 
 /// Where CONFIG is closed, this assumes Redis's default.
 pub(super) async fn expires_lazily(job: &Job) -> bool {
-    job.config("lazyfree-lazy-expire").await.is_some_and(|value| value == "yes")
+    super::job::config(&job.store.own(0), "lazyfree-lazy-expire").await.is_some_and(|value| value == "yes")
 }
 
 pub(super) async fn big_among(database: &Database<'_>, keys: Vec<Measured>, lazy_expiry: bool) -> Result<Vec<BigKey>> {

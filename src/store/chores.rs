@@ -74,12 +74,12 @@ impl Store {
 
     /// How much garbage may wait out the full grace: none once Redis nears its memory limit.
     pub fn garbage_budget(&self) -> usize {
-        let health = self.health.get();
-        if health.max_memory > 0 && health.used_memory > health.max_memory / 4 * 3 { 0 } else { self.usual_budget() }
+        let memory = self.health.get().fullest;
+        if memory.limit > 0 && memory.used > memory.limit / 4 * 3 { 0 } else { self.usual_budget() }
     }
 
     fn usual_budget(&self) -> usize {
-        let share_of_limit = Some(self.health.get().max_memory / 32).filter(|&share| share > 0);
+        let share_of_limit = Some(self.health.get().fullest.limit / 32).filter(|&share| share > 0);
         self.current().storage.garbage_budget.min(share_of_limit.unwrap_or(usize::MAX))
     }
 

@@ -35,7 +35,22 @@ pub struct Health {
     pub used_memory: usize,
     /// Zero if there is no limit.
     pub max_memory: usize,
+    /// That of the one server, or of the shard that is nearest to its limit.
+    pub fullest: Memory,
     pub evicted_keys: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Memory {
+    pub used: usize,
+    /// Zero if there is no limit.
+    pub limit: usize,
+}
+
+impl Memory {
+    fn of(info: &str) -> Self {
+        Self { used: field(info, "used_memory"), limit: field(info, "maxmemory") }
+    }
 }
 
 impl Store {
@@ -60,7 +75,9 @@ impl Store {
             policy if policy.starts_with("allkeys") => Eviction::AnyKey,
             _ => Eviction::Never,
         };
+        let fullest = self.fullest_memory(Memory::of(&info)).await;
         self.health.set(Health {
+            fullest,
             fitness: self.health.get().fitness,
             eviction,
             is_redis: !info.contains("valkey_version:"),
@@ -73,6 +90,16 @@ impl Store {
             self.check_own_rights().await?;
         }
         Ok(info.lines().filter_map(|line| line.strip_prefix("db")?.split_once(":keys=")?.0.parse().ok()).collect())
+    }
+
+    async fn fullest_memory(&self, total: Memory) -> Memory {
+        let primaries = self.cluster().filter(|_| total.limit > 0).map(|it| it.primaries()).unwrap_or_default();
+        let mut all = Vec::new();
+        for (_, lanes) in primaries {
+            let reply = lanes.shared(Lane::Small).call(&[b"INFO", b"memory"]).await;
+            all.extend(frame::bulk(&reply).map(|info| Memory::of(&String::from_utf8_lossy(info))));
+        }
+        all.into_iter().filter(|it| it.limit > 0).min_by_key(|it| it.limit.saturating_sub(it.used)).unwrap_or(total)
     }
 
     pub async fn check_own_rights(&self) -> Result<(), String> {

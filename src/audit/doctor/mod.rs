@@ -7,7 +7,7 @@ mod server;
 
 use super::{Error, Job, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Fine,
     /// The server would not say.
@@ -63,10 +63,7 @@ pub async fn run(job: &Job, depth: Depth, mut tell: impl FnMut(Finding)) -> Resu
     tell(rights);
     tell(access::tenants(job).await);
     tell(functions::libraries(job).await);
-    tell(server::eviction(&info));
-    tell(server::lazy_freeing(job).await);
-    tell(server::replication(&info));
-    tell(server::slow_commands(job).await);
+    server::check_each(job).await?.into_iter().for_each(&mut tell);
     match depth {
         Depth::Quick => {}
         _ if !can_read_data => tell(Finding::unknown("data", "not checked until the failures above are fixed")),

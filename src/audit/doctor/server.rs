@@ -5,12 +5,14 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{Finding, refusal};
-use crate::audit::Job;
 use crate::audit::database::natural;
 use crate::audit::info::{self, Info};
+use crate::audit::job::{call, config};
+use crate::audit::{Error, Job, Result};
 use crate::command::Lookup;
 use crate::resp::frame;
 use crate::text::{self, Key};
+use crate::upstream::Lanes;
 
 const OLDEST_VERSION: [u32; 2] = [6, 2];
 const MOST_LAG_SECONDS: u64 = 5;
@@ -35,16 +37,39 @@ pub(super) fn version(info: &Info) -> Finding {
             "Upgrade to Redis 6.2 or later, or Valkey.",
         )
     } else if info.is("cluster_enabled", "1") {
-        Finding::fine(
-            "version",
-            format!("{} in cluster mode; the server's checks see its first primary", info.server()),
-        )
+        Finding::fine("version", format!("{} in cluster mode", info.server()))
     } else {
         Finding::fine("version", info.server())
     }
 }
 
-pub(super) fn eviction(info: &Info) -> Finding {
+/// The checks of memory, settings, replicas and the slow log. On a cluster, they are made of each primary.
+pub(super) async fn check_each(job: &Job) -> Result<Vec<Finding>> {
+    let Some(cluster) = job.store.cluster() else { return Ok(check(&job.store.own(0)).await?.into()) };
+    let mut checks: [Vec<(String, Finding)>; 4] = Default::default();
+    for (address, lanes) in cluster.primaries() {
+        let findings = check(&lanes).await.map_err(|error| Error::Redis(format!("{address}: {error}")))?;
+        checks.iter_mut().zip(findings).for_each(|(all, finding)| all.push((address.to_string(), finding)));
+    }
+    Ok(checks.into_iter().filter_map(worst_of).collect())
+}
+
+async fn check(server: &Lanes) -> Result<[Finding; 4]> {
+    let info = Info::parse(&call(server, &[b"INFO"]).await?)?;
+    Ok([eviction(&info), lazy_freeing(server).await, replication(&info), slow_commands(server, &info).await])
+}
+
+/// It names the primaries, unless all have the same to say.
+fn worst_of(mut findings: Vec<(String, Finding)>) -> Option<Finding> {
+    let is_unanimous = findings.iter().all(|(_, it)| it.text == findings[0].1.text);
+    let worst = findings.iter().map(|(_, it)| it.verdict).max()?;
+    findings.retain(|(_, it)| it.verdict == worst);
+    let lines: Vec<String> = findings.iter().map(|(primary, it)| format!("{primary}: {}", it.text)).collect();
+    let (_, first) = findings.swap_remove(0);
+    Some(if is_unanimous { first } else { Finding { text: lines.join("\n"), ..first } })
+}
+
+fn eviction(info: &Info) -> Finding {
     let policy: String = info.get("maxmemory_policy").unwrap_or_default();
     let (used, limit) = (info.get("used_memory").unwrap_or(0), info.get("maxmemory").unwrap_or(0));
     if limit == 0 {
@@ -62,10 +87,10 @@ pub(super) fn eviction(info: &Info) -> Finding {
     }
 }
 
-pub(super) async fn lazy_freeing(job: &Job) -> Finding {
+async fn lazy_freeing(server: &Lanes) -> Finding {
     let mut off = Vec::new();
     for (setting, occasion) in LAZY_FREEING {
-        match job.config(setting).await.as_deref() {
+        match config(server, setting).await.as_deref() {
             Some("yes") => {}
             Some(_) => off.push((format!("CONFIG SET {setting} yes"), occasion)),
             None => {
@@ -82,7 +107,7 @@ pub(super) async fn lazy_freeing(job: &Job) -> Finding {
     Finding::warning("lazyfree", text, fixes.join("\n") + "\nCONFIG REWRITE")
 }
 
-pub(super) fn replication(info: &Info) -> Finding {
+fn replication(info: &Info) -> Finding {
     const CHECK: &str = "replication";
     if info.is("role", "slave") {
         if info.is("master_link_status", "up") {
@@ -116,13 +141,13 @@ pub(super) fn replication(info: &Info) -> Finding {
     }
 }
 
-pub(super) async fn slow_commands(job: &Job) -> Finding {
+async fn slow_commands(server: &Lanes, info: &Info) -> Finding {
     const CHECK: &str = "slow log";
-    let log = match job.call(&[b"SLOWLOG", b"GET", b"128"]).await {
+    let log = match call(server, &[b"SLOWLOG", b"GET", b"128"]).await {
         Ok(log) => log,
         Err(error) => return Finding::unknown(CHECK, refusal("SLOWLOG", &error)),
     };
-    let now = job.info().await.ok().and_then(|info| info.get::<u64>("server_time_usec")).unwrap_or(0) / 1_000_000;
+    let now = info.get::<u64>("server_time_usec").unwrap_or(0) / 1_000_000;
     let mut slow: Vec<(u64, u64, &[u8])> = frame::elements(&log)
         .filter_map(|entry| {
             let mut parts = frame::elements(entry).skip(1);

@@ -35,7 +35,7 @@ pub use self::map::Map;
 use self::map::Node;
 pub(super) use self::router::open;
 use self::tracking::Receivers;
-use super::{Identity, Lane, Lanes, Login, Target};
+use super::{Identity, Lane, Lanes, Link, Login, Target};
 use crate::command::Lookup;
 use crate::net::Address;
 
@@ -112,6 +112,17 @@ impl Cluster {
 
     pub fn known_map(&self) -> Option<Rc<Map>> {
         self.map.borrow().as_ref().ok().cloned()
+    }
+
+    /// morsel's own lanes to each primary alone, for what a link to the cluster would merge.
+    pub fn primaries(&self) -> Vec<(Address, Rc<Lanes>)> {
+        let reach = |node: &Node| (node.address().clone(), self.own.borrow().at(node));
+        self.known_map().map(|map| map.primaries.iter().map(reach).collect()).unwrap_or_default()
+    }
+
+    /// A link to the slot's node itself. It follows no redirect, and so need not hold a request whole.
+    pub fn direct_link(&self, lanes: &Lanes, slot: u16) -> Rc<Link> {
+        lanes.shards.at(&self.owner(slot).unwrap_or_else(|| self.home())).borrow()
     }
 
     fn owner(&self, slot: u16) -> Option<Node> {

@@ -47,3 +47,32 @@ fn big_keys_are_found_split_checked_deleted_and_restored_on_every_shard() {
         assert_eq!(node.keys("*").len(), 2);
     }
 }
+
+#[test]
+fn one_shard_that_is_full_or_badly_set_up_is_not_lost_in_the_sum() {
+    let cluster = Cluster::with(false, "--maxmemory 100mb --slowlog-max-len 0");
+    let mut last = cluster.primaries[2].client();
+    last.run("SET a $huge");
+    last.ok(cmd!("CONFIG SET maxmemory", cluster.primaries[2].stat("used_memory") + MIB / 4));
+    let report = run(&cluster, "doctor", 3);
+    let named = format!("127.0.0.1:{}: noeviction", cluster.primaries[2].port());
+    assert!(report.contains(&named) && report.matches("noeviction").count() == 1, "{report}");
+
+    run(&cluster, "migrate", 1);
+    assert_eq!(last.info("errorstat_OOM"), None);
+    assert_eq!(last.call("STRLEN a").int() as usize, huge().len());
+}
+
+#[test]
+fn restore_streams_a_value_to_its_node() {
+    let (cluster, value) = (Cluster::start(), payload(1, 100 * MIB));
+    cluster.morsel().start().client().ok(cmd!("SET c", value));
+    let mut command = Morsel::command();
+    command.args(["restore", "--upstream", &cluster.primaries[0].url()]).env("MORSEL__STORAGE__GRACE", "3s");
+    let mut restore = Process::spawn(command.env("MORSEL__AUDIT__PACE", "100"));
+    // It goes on until the chunks have had their grace.
+    eventually("the value is plain", || !cluster.primaries[1].is_chunked("c"));
+    assert!(restore.peak_memory() < value.len() / 2, "{} bytes", restore.peak_memory());
+    assert!(restore.wait_for_exit().success(), "{}", restore.stderr());
+    assert!(cluster.primaries[1].client().call("GET c").bytes() == value);
+}

@@ -46,8 +46,17 @@ impl Group {
     }
 
     fn of(kind: Kind, number: usize) -> Self {
-        let keys = ["a", "b"].map(|name| format!("{}{name}{{{number}}}", [sealed::prefix(number), "hash:", "set:"][kind as usize]));
-        Self { db: number % 2, keys, kind, is_evictable: false, witness: None, has_lost_shard: false.into(), history: Mutex::default() }
+        let keys = ["a", "b"]
+            .map(|name| format!("{}{name}{{{number}}}", [sealed::prefix(number), "hash:", "set:"][kind as usize]));
+        Self {
+            db: number % 2,
+            keys,
+            kind,
+            is_evictable: false,
+            witness: None,
+            has_lost_shard: false.into(),
+            history: Mutex::default(),
+        }
     }
 
     /// For a run in which a primary may be lost.
