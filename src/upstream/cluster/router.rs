@@ -44,6 +44,8 @@ pub(super) struct Router {
     no_touch: Option<Bytes>,
     /// Whole replies that are not errors, and their number.
     gathered: (BytesMut, usize),
+    /// Their bytes the last time, which is a good guess at the next.
+    last_gathered: usize,
 }
 
 /// A link that takes the nodes' shared links of `lane`, or without one, links of its own.
@@ -64,6 +66,7 @@ pub(in crate::upstream) fn open(cluster: &Rc<Cluster>, shards: &Rc<Shards>, lane
         private: Vec::new(),
         no_touch: None,
         gathered: Default::default(),
+        last_gathered: 0,
     };
     tokio::task::spawn_local(async move {
         let state = router.state.clone();
@@ -237,6 +240,9 @@ impl Router {
     /// Takes the next of these replies, if it is there and needs no closer look.
     #[inline]
     pub fn gather_from(&mut self, replies: &Replies) -> bool {
+        if self.gathered.1 == 0 {
+            self.gathered.0.reserve(self.last_gathered);
+        }
         let is_taken = replies.0.copy_reply(&mut self.gathered.0, SMALL_REPLY);
         self.gathered.1 += usize::from(is_taken);
         is_taken
@@ -261,6 +267,7 @@ impl Router {
 
     pub fn flush(&mut self) {
         let (bytes, count) = std::mem::take(&mut self.gathered);
+        self.last_gathered = bytes.len();
         let (bytes, state) = (bytes.freeze(), &mut *self.state.borrow_mut());
         if count > 0 && state.owner.is_none() && state.awaited.front().is_some_and(|(_, wanted)| *wanted >= count) {
             return deliver(state, Piece { bytes, ends_reply: true }, count);

@@ -12,7 +12,7 @@ use crate::support::*;
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
-    /// Those of three groups, one after another.
+    /// Those of two parts of spread values and of three groups, one after another.
     SlotsMoved,
     MorselKilledWhileASlotMoves,
     ScriptsAndConnectionsLost,
@@ -38,7 +38,7 @@ fn run(faults: &[Fault], rounds: usize) -> Tally {
         let fault = faults[round % faults.len()];
         strike(fault, &mut cluster, &mut morsels, groups, rng);
         cluster.settle();
-        parts += cluster.primaries.iter().map(parts_on).sum::<usize>();
+        parts += cluster.primaries.iter().flat_map(parts_on).count();
         format!("{fault:?}")
     });
     assert!(parts > 0, "no value was spread");
@@ -48,10 +48,11 @@ fn run(faults: &[Fault], rounds: usize) -> Tally {
 }
 
 /// Chunks in the slot of no key.
-fn parts_on(node: &Redis) -> usize {
+fn parts_on(node: &Redis) -> Vec<String> {
     let owners = node.keys("*").into_iter().map(|(_, key)| key).filter(|key| !key.starts_with(PREFIX.as_bytes()));
     let slots: Vec<u16> = owners.map(|key| slot_of(&key)).collect();
-    node.chunks().iter().filter(|chunk| !slots.contains(&slot_of(chunk))).count()
+    let parts = node.chunks().into_iter().filter(|chunk| !slots.contains(&slot_of(chunk)));
+    parts.map(|chunk| String::from_utf8(chunk).expect("a name in ASCII")).collect()
 }
 
 fn strike(fault: Fault, cluster: &mut Cluster, morsels: &mut [Morsel; 2], groups: &[Group], rng: &mut Rng) {
@@ -60,7 +61,8 @@ fn strike(fault: Fault, cluster: &mut Cluster, morsels: &mut [Morsel; 2], groups
     let shard = cluster.owner(key);
     match fault {
         Fault::SlotsMoved => {
-            for key in [key, any_key(), any_key()] {
+            let parts: Vec<String> = cluster.primaries.iter().flat_map(parts_on).collect();
+            for key in parts.iter().take(2).chain([key, any_key(), any_key()]) {
                 cluster.begin_move(key).finish();
                 cluster.settle();
             }
