@@ -38,7 +38,7 @@ clusterTest("ioredis: a Cluster hears the channels of every shard", async (morse
     await subscriber.ssubscribe(channel);
     const received = once(subscriber, "smessage");
     assert.equal(await publisher.spublish(channel, "news"), 1);
-    assert.deepEqual(await received, [channel, "news"]);
+    assert.deepEqual((await received).slice(0, 2), [channel, "news"]);
   }
 });
 

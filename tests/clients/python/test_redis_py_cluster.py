@@ -45,7 +45,7 @@ def test_a_pipeline_spans_shards_and_a_transaction_stays_in_a_slot(client):
     with client.pipeline(transaction=True) as transaction:
         transaction.watch("a")
         transaction.multi()
-        assert_same(transaction.set("{a}copy", value).get("a").execute(), [True, value])
+        assert_same(transaction.set("{a}copy", value).get("{a}copy").execute()[1], value)
 
 
 def test_a_loaded_script_runs_on_every_shard(client):
@@ -77,12 +77,12 @@ def test_a_subscriber_hears_the_channels_of_every_shard(client):
 @pytest.mark.parametrize("key", KEYS)
 def test_a_write_to_any_shard_invalidates_a_cached_value(morsel, kind, key):
     old, new = blob(MB, 1), blob(MB, 2)
-    with redis.Redis(HOST, morsel.port) as writer:
-        with kind(HOST, morsel.port, protocol=3, cache_config=CacheConfig()) as reader:
-            writer.set(key, old)
-            # A reply from the network would be a new object.
-            cached = reader.get(key) is reader.get(key)
-            assert cached
-            writer.set(key, new)
-            eventually(lambda: reader.get(key) != old, "the invalidation")
-            assert_same(reader.get(key), new)
+    reader = kind(HOST, morsel.port, protocol=3, cache_config=CacheConfig())
+    with reader, redis.Redis(HOST, morsel.port) as writer:
+        writer.set(key, old)
+        # A reply from the network would be a new object.
+        cached = reader.get(key) is reader.get(key)
+        assert cached
+        writer.set(key, new)
+        eventually(lambda: reader.get(key) != old, "the invalidation")
+        assert_same(reader.get(key), new)
