@@ -51,8 +51,9 @@ fn big_keys_are_found_split_checked_deleted_and_restored_on_every_shard() {
 #[test]
 fn one_shard_that_is_full_or_badly_set_up_is_not_lost_in_the_sum() {
     let cluster = Cluster::with(false, "--maxmemory 100mb --slowlog-max-len 0");
+    cluster.primaries[2].client().run("SET a $huge");
+    eventually("that client's buffer is freed", || cluster.primaries[2].stat("connected_clients") == 1);
     let mut last = cluster.primaries[2].client();
-    last.run("SET a $huge");
     last.ok(cmd!("CONFIG SET maxmemory", cluster.primaries[2].stat("used_memory") + MIB / 4));
     let report = run(&cluster, "doctor", 3);
     let named = format!("127.0.0.1:{}: noeviction", cluster.primaries[2].port());
