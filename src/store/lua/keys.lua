@@ -5,7 +5,10 @@ function on_rename(a)
   local value, old = chunked(a[2]), chunked_here(a[3])
   local record
   if value then
-    respect_fence(value, a[3])
+    -- The fence may be this transaction's own, and Lua can expand what it has just compressed.
+    if value.spread then
+      respect_fence(value, a[3])
+    end
     -- The record goes first: a janitor that looked at the old name would free the value.
     begin_writing()
     record = record_of(value)
@@ -55,7 +58,6 @@ function on_copy(a)
     if not is_whole(value) then
       lose(value)
     end
-    respect_fence(value, a[3])
     a[2] = scratch_key()
     call('set', a[2], copy.manifest)
     copy_deadline(value.key, a[2])

@@ -30,6 +30,7 @@ const CASES: &[&str] = &[
     "COPY z{k} z2{k}; DEL z{k}; GET z2{k}",
     "EXPIRE z{k} 1000; PERSIST z{k}; GETDEL z{k}",
     "MULTI; GETRANGE z{k} 0 -1; RENAME z{k} plain{k}; SETRANGE plain{k} 1 x; GET plain{k}; EXEC",
+    "MULTI; SET z{k} $json; RENAME z{k} z2{k}; COPY z2{k} z{k}; BITCOUNT z{k}; EXEC",
     "EVAL `return redis.sha1hex(redis.call('GET', KEYS[1]))` 1 z{k}",
     "EVAL `return redis.sha1hex(redis.call('GET', ARGV[1]))` 1 other{k} z{k}",
     "WATCH z{k}; BITCOUNT z{k}; MULTI; SET other{k} 1; EXEC",

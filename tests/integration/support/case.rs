@@ -1,6 +1,6 @@
 //! A notation that keeps tables of cases short.
 
-use super::{Command, MIB, payload};
+use super::{Command, MIB, json, payload};
 
 /// A value of a few chunks, which morsel handles whole.
 pub fn big() -> Vec<u8> {
@@ -16,8 +16,8 @@ pub fn huge() -> Vec<u8> {
     payload(3, 6 * MIB + 5)
 }
 
-/// Parses commands separated by `;`. The words `$big`, `$other` and `$huge` stand for those values, and text
-/// between backticks is one argument.
+/// Parses commands separated by `;`. The words `$big`, `$other` and `$huge` stand for those values,
+/// `$json` for one that compresses well, and text between backticks is one argument.
 pub fn commands(case: &str) -> Vec<Command> {
     let mut commands = vec![Command::default()];
     for (index, part) in case.split('`').enumerate() {
@@ -29,6 +29,7 @@ pub fn commands(case: &str) -> Vec<Command> {
                 ";" => commands.push(Command::default()),
                 "$big" => args.push(big()),
                 "$other" => args.push(other()),
+                "$json" => args.push(json(4, 200_000)),
                 "$huge" => args.push(huge()),
                 _ => args.push(word.into()),
             }
