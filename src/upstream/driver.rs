@@ -117,7 +117,7 @@ impl Driver {
 
     fn read(&mut self, state: &mut State, cx: &mut Context<'_>) -> io::Result<bool> {
         let mut total = 0;
-        while !is_paused(state, cx) {
+        while !state.is_paused(cx) {
             if total >= LARGEST_READ {
                 // Lets the receivers pass this on before more is read.
                 cx.waker().wake_by_ref();
@@ -220,14 +220,5 @@ impl Driver {
         self.writer.write_all_buf(&mut rest).await?;
         self.writer.shutdown().await?;
         tokio::io::copy(&mut self.reader, &mut pin!(tokio::io::sink())).await
-    }
-}
-
-/// A slow client may hold a link up only while nobody else waits on it.
-fn is_paused(state: &State, cx: &Context<'_>) -> bool {
-    match (&state.owner, state.awaited.front()) {
-        (Some(owner), _) => owner.pauses(cx),
-        (None, Some((inbox, 1))) => state.awaited.len() == 1 && inbox.pauses(cx),
-        _ => false,
     }
 }

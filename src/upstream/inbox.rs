@@ -158,6 +158,11 @@ impl Inbox {
         self.set_saturated(false);
     }
 
+    #[inline]
+    pub(super) fn is_behind(&self) -> bool {
+        self.bytes.get() + self.downstream.get() > BEHIND
+    }
+
     pub(super) fn pauses(&self, cx: &Context<'_>) -> bool {
         if self.saturated.get() {
             self.paused_link.set(Some(cx.waker().clone()));
@@ -169,7 +174,7 @@ impl Inbox {
     pub(super) fn push(&self, mut piece: Piece, replies: usize) {
         if !self.abandoned.get() {
             // It will wait, and must not keep others' replies in the same buffer alive for as long.
-            if self.bytes.get() + self.downstream.get() > BEHIND {
+            if self.is_behind() {
                 piece.bytes = Bytes::copy_from_slice(&piece.bytes);
                 self.overseer.get().into_iter().for_each(Waker::wake_by_ref);
             }

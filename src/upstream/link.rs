@@ -207,6 +207,15 @@ impl Drop for Link {
 }
 
 impl State {
+    /// A slow client may hold a link up only while nobody else waits on it.
+    pub fn is_paused(&self, cx: &Context<'_>) -> bool {
+        match (&self.owner, self.awaited.front()) {
+            (Some(owner), _) => owner.pauses(cx),
+            (None, Some((inbox, 1))) => self.awaited.len() == 1 && inbox.pauses(cx),
+            _ => false,
+        }
+    }
+
     pub fn fail(&mut self, failure: Failure, target: &Target) {
         if !self.awaited.is_empty() && !matches!(failure, Failure::Refused(_)) {
             target.failures.update(|count| count + 1);

@@ -6,6 +6,7 @@
 use std::future::poll_fn;
 use std::ops::Range;
 use std::rc::Rc;
+use std::task::Poll;
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
@@ -59,10 +60,11 @@ impl Router {
                 break;
             }
             let is_closed = |aim: &Aim| !closed.is_empty() && closed.contains(&aim.slot);
+            let is_held_back = matches!(route, Route::Slot(aim) if self.cluster.holds_back(aim));
             let mut send = |aim, raw: &[u8]| self.send(&mut channels, map, aim, raw);
             match route {
                 Route::Home => items.push(Item::Whole(send(None, request.raw), at..at + length)),
-                Route::Slot(aim) if !is_closed(&aim) => {
+                Route::Slot(aim) if !is_closed(&aim) && !is_held_back => {
                     items.push(Item::Whole(send(Some(aim), request.raw), at..at + length));
                     closed.extend((aim.reach > Reach::OneKey).then_some(aim.slot));
                 }
@@ -142,11 +144,24 @@ impl Router {
         Sent { aim, channel }
     }
 
+    /// While the client is far behind, the rest of a long reply stays in its node.
+    async fn await_room(&self, rest: &Replies) {
+        rest.0.set_saturated(true);
+        poll_fn(|cx| {
+            // What comes all the same, since others wait behind it, must count against the client's limits.
+            rest.0.oversee(cx.waker().clone());
+            if self.state.borrow().is_paused(cx) && !rest.0.is_behind() { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
+        rest.0.set_saturated(false);
+    }
+
     /// Hands on a reply as it arrives.
     #[inline]
     async fn pass(&mut self, mut piece: Piece, rest: &Replies) -> Result<(), Failure> {
         while !piece.ends_reply {
             self.hand_on(piece);
+            self.await_room(rest).await;
             piece = rest.piece().await?;
         }
         self.hand_on(piece);

@@ -14,6 +14,8 @@ use crate::upstream::{Failure, Replies};
 /// How long a request waits for its slot to finish moving.
 const PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+/// What a node would say of a slot that it knew to be moving.
+pub(super) const LATER: &[u8] = b"-TRYAGAIN Multiple keys request during rehashing of slot\r\n";
 
 /// How a node, or the link to it, says that a request has not run and may run elsewhere or later.
 pub(super) enum Detour<'a> {
@@ -68,6 +70,11 @@ impl Router {
 
     /// Sends `count` requests to the node that a journey has reached.
     pub fn visit(&mut self, journey: &Journey, count: usize, raw: &Wire) -> Replies {
+        if self.cluster.holds_back(journey.aim) {
+            let replies = Replies::default();
+            replies.0.unread(std::iter::repeat_n(LATER.into(), count));
+            return replies;
+        }
         let link = self.link_to(&journey.node);
         if journey.is_asking {
             link.request(1, |wire| wire.command(&[b"ASKING"]));

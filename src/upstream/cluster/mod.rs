@@ -33,6 +33,7 @@ use tokio::time::{sleep, timeout};
 
 pub use self::map::Map;
 use self::map::Node;
+use self::route::{Aim, Reach};
 pub(super) use self::router::open;
 use self::tracking::Receivers;
 use super::{Identity, Lane, Lanes, Link, Login, Target};
@@ -56,6 +57,9 @@ pub struct Cluster {
     home: RefCell<Node>,
     refreshed: Mutex<Option<Instant>>,
     receivers: Receivers,
+    /// The slots that were moving when the primaries last changed, and still are. A replica that takes over knows
+    /// nothing of the move, and would let a script see half of a slot's keys as all.
+    stranded: RefCell<Vec<u16>>,
 }
 
 /// One identity's lanes to each node.
@@ -93,6 +97,7 @@ impl Cluster {
             map: RefCell::new(Err(String::new())),
             refreshed: Mutex::default(),
             receivers: Receivers::default(),
+            stranded: RefCell::default(),
         });
         spawn_local(cluster.clone().keep_up());
         cluster
@@ -142,10 +147,25 @@ impl Cluster {
     async fn keep_up(self: Rc<Self>) {
         loop {
             self.refresh().await;
+            self.release_stranded().await;
             sleep(LOOK_AGAIN).await;
             self.own.borrow().trim();
             self.receivers.trim();
             self.nodes.borrow_mut().retain(|_, node| Rc::strong_count(node) > 1);
+        }
+    }
+
+    /// Whether a request must wait although its node would run it.
+    #[inline]
+    fn holds_back(&self, aim: Aim) -> bool {
+        aim.reach == Reach::WholeSlot && self.stranded.borrow().contains(&aim.slot)
+    }
+
+    async fn release_stranded(&self) {
+        if !self.stranded.borrow().is_empty() {
+            let _turn = self.refreshed.lock().await;
+            let awaited = self.census().await.awaited;
+            self.stranded.borrow_mut().retain(|slot| awaited.contains(slot));
         }
     }
 
@@ -177,7 +197,7 @@ impl Cluster {
             self.home.replace(map.primaries.iter().find(is_primary).unwrap_or(&map.primaries[0]).clone());
             let other = map.primaries[rand::random_range(0..map.primaries.len())].clone();
             let second = if Rc::ptr_eq(&other, &node) { None } else { self.ask(&other).await.ok() };
-            self.adopt(second.unwrap_or(map));
+            self.adopt(second.unwrap_or(map)).await;
         }
         *refreshed = Some(Instant::now());
     }
@@ -186,7 +206,7 @@ impl Cluster {
     async fn learn_from(&self, node: &Node, slot: u16) -> Result<(), String> {
         let _turn = self.refreshed.lock().await;
         if self.owner(slot).is_none_or(|owner| Rc::ptr_eq(&owner, node)) {
-            self.adopt(self.ask(node).await?);
+            self.adopt(self.ask(node).await?).await;
         }
         Ok(())
     }
@@ -206,13 +226,15 @@ impl Cluster {
             .ok_or_else(|| "the cluster has no slots assigned".to_owned())
     }
 
-    fn adopt(&self, map: Map) {
-        let map = Rc::new(map);
-        let former = self.map.replace(Ok(map.clone())).ok();
+    async fn adopt(&self, map: Map) {
+        let (map, former) = (Rc::new(map), self.known_map());
         if former.as_ref().is_none_or(|former| !former.has_primaries_of(&map)) {
+            let awaited = self.census_of(&map.primaries).await.awaited;
+            self.stranded.replace(awaited);
             let primaries: Vec<String> = map.primaries.iter().map(|node| node.address().to_string()).collect();
             tracing::info!(primaries = primaries.join(" "), "the cluster's primaries");
         }
+        drop(self.map.replace(Ok(map.clone())));
         map.primaries.iter().for_each(|node| node.deposed_at.set(None));
         for node in former.iter().flat_map(|former| &former.primaries).filter(|node| !map.is_primary(node)) {
             let (node, now) = (node.clone(), Instant::now());

@@ -8,6 +8,7 @@ use std::task::Poll;
 use bytes::{Buf, Bytes, BytesMut};
 
 use super::channels::Channels;
+use super::journey::LATER;
 use super::map::{Map, Node};
 use super::merge::Merge;
 use super::own::Own;
@@ -185,6 +186,8 @@ impl Router {
             Route::Own if name == "ssubscribe" => return self.subscribe_to_shards(&args[1..]).await,
             Route::Own if name == "sunsubscribe" => return self.unsubscribe_from_shards(raw, &args).await,
             _ if self.only_listens() => return self.run_on_own_line(name, raw, &args).await,
+            // Only one that is held back runs alone.
+            Route::Slot(aim) => self.follow(aim, &self.journey(aim).node, raw, LATER.into()).await,
             Route::Multi => return self.begin_transaction(raw).await,
             Route::Watch => self.watch(raw, &args).await,
             Route::Everywhere(spread, merge) => self.ask_everywhere(spread, merge, raw).await,

@@ -179,7 +179,8 @@ impl Router {
         if let Some(watch) = self.watch.take() {
             // A watch cannot follow its keys to another node, so they count as changed.
             let changed = if self.shards.identity.protocol == Protocol::Resp3 { "_\r\n" } else { "*-1\r\n" };
-            let Some(loan) = watch.loan else { return ending_in(changed.into()) };
+            let may_run = unit.aim.is_none_or(|aim| !self.cluster.holds_back(aim));
+            let Some(loan) = watch.loan.filter(|_| may_run) else { return ending_in(changed.into()) };
             self.repeat_caching(&loan.link);
             let replies = collect(loan.link.request(count, |wire| wire.append(raw))).await;
             loan.end(b"UNWATCH");

@@ -134,6 +134,29 @@ fn nodes_are_found_again_at_new_addresses() {
 }
 
 #[test]
+fn a_value_outlives_a_primary_that_is_lost_while_its_slot_is_half_moved() {
+    let mut cluster = Cluster::with(true, "--cluster-require-full-coverage no");
+    let morsel = cluster.morsel().tolerate("waiting for Redis").start();
+    let mut client = morsel.client();
+    client.run("SET c $big");
+    drop(cluster.begin_move("c"));
+    let mut source = cluster.primaries[1].client();
+    source.ok(cmd!("MIGRATE 127.0.0.1", cluster.primaries[2].port(), "c 0 20000"));
+    assert_eq!(source.call("WAIT 1 0"), Reply::Int(1));
+    cluster.primaries[1].process.kill();
+    cluster.await_takeover(1);
+    eventually("the shard serves again", || client.call("INCR {c}counter") == Reply::Int(1));
+
+    // The new primary has the chunks and no owner for them. This tells the janitor to look.
+    client.send_all(&commands("EXPIRE c 100000; STRLEN c"));
+    client.read();
+    assert!(client.is_silent_for(Duration::from_secs(2)));
+    cluster.begin_move("c").finish();
+    assert_eq!(client.read().int() as usize, big().len());
+    eventually("the value is read", || client.call("GET c") == Reply::bulk(big()));
+}
+
+#[test]
 fn a_frozen_primary_is_left_for_its_replica_while_the_other_shards_serve() {
     let mut cluster = Cluster::with(true, "--cluster-require-full-coverage no");
     // The node that fails is the only one that morsel was given.

@@ -59,3 +59,16 @@ fn a_cluster_aware_client_is_shown_morsel_alone() {
         assert_eq!(String::from_utf8_lossy(&output.stdout), "200000\n");
     }
 }
+
+#[test]
+fn a_huge_native_reply_waits_in_its_node_for_a_slow_client() {
+    let cluster = Cluster::start();
+    let (morsel, value) = (cluster.morsel().set("limits.client_buffer", "16MiB").start(), payload(1, 64 * MIB));
+    cluster.primaries[1].client().ok(cmd!("SET c", value));
+    let mut slow = morsel.client();
+    slow.send("GET c");
+    eventually("the reply has begun", || cluster.primaries[1].calls("get") == 1);
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    assert_eq!(morsel.client().call("INCR {c}other"), Reply::Int(1));
+    assert!(slow.read().bytes() == value);
+}

@@ -1,9 +1,10 @@
 use super::*;
 
-fn spreading(has_replicas: bool, arguments: &str) -> (Morsel, Cluster) {
+fn spreading(has_replicas: bool, arguments: &str) -> (Cluster, Morsel) {
     let cluster = Cluster::with(has_replicas, arguments);
     record_rule(&cluster.primaries[cluster.owner("0000")]);
-    (cluster.morsel().config(&rule("spread = true")).start(), cluster)
+    let morsel = cluster.morsel().config(&rule("spread = true")).start();
+    (cluster, morsel)
 }
 
 fn is_on_every_shard(cluster: &Cluster) -> bool {
@@ -12,7 +13,7 @@ fn is_on_every_shard(cluster: &Cluster) -> bool {
 
 #[test]
 fn a_value_of_300_mib_leaves_the_shards_within_a_tenth_of_each_other() {
-    let ((morsel, cluster), value) = (spreading(false, ""), payload(1, 300 * MIB));
+    let ((cluster, morsel), value) = (spreading(false, ""), payload(1, 300 * MIB));
     let mut client = morsel.client();
     client.ok(cmd!("SET z", value));
     let memory = Vec::from_iter(cluster.primaries.iter().map(|node| node.stat("used_memory")));
@@ -26,14 +27,14 @@ fn a_value_of_300_mib_leaves_the_shards_within_a_tenth_of_each_other() {
 
 #[test]
 fn a_morsel_without_the_rule_gives_native_answers() {
-    let (morsel, cluster) = spreading(false, "");
+    let (cluster, morsel) = spreading(false, "");
     assert_native_answers(&morsel, &cluster.morsel().start(), &payload(1, 2 * MIB));
     cluster.wait_until_reclaimed();
 }
 
 #[test]
 fn a_reader_goes_on_while_the_value_is_gathered() {
-    let ((morsel, cluster), value) = (spreading(false, ""), payload(1, 40 * MIB));
+    let ((cluster, morsel), value) = (spreading(false, ""), payload(1, 40 * MIB));
     let (mut client, mut reader) = (morsel.client(), morsel.client());
     client.ok(cmd!("SET z", value));
     reader.send("GET z");
@@ -46,7 +47,7 @@ fn a_reader_goes_on_while_the_value_is_gathered() {
 
 #[test]
 fn scripts_and_transactions_get_native_answers_while_another_client_spreads_the_key() {
-    let (morsel, cluster) = spreading(false, "");
+    let (cluster, morsel) = spreading(false, "");
     let count = cmd!("EVAL", b"redis.call('INCR', KEYS[2]) return #redis.call('GET', KEYS[1])", "2 z{k} runs{k}");
     let (mut writer, mut client) = (morsel.client(), morsel.client());
     writer.run("SET z{k} $big");
@@ -66,7 +67,7 @@ fn scripts_and_transactions_get_native_answers_while_another_client_spreads_the_
 
 #[test]
 fn parts_go_after_an_expiry_and_a_broken_upload() {
-    let (morsel, cluster) = spreading(false, "");
+    let (cluster, morsel) = spreading(false, "");
     let mut client = morsel.client();
     client.run("SET z $huge PX 1500");
     cluster.wait_until_reclaimed();
@@ -78,7 +79,7 @@ fn parts_go_after_an_expiry_and_a_broken_upload() {
 
 #[test]
 fn parts_follow_the_ttl_and_an_evicted_one_takes_the_value_with_it() {
-    let (morsel, cluster) = spreading(false, "--maxmemory 1gb --maxmemory-policy volatile-lru");
+    let (cluster, morsel) = spreading(false, "--maxmemory 1gb --maxmemory-policy volatile-lru");
     let mut client = morsel.client();
     client.run("SET z $huge EX 1000; PING");
     let other = &cluster.primaries[(cluster.owner("z") + 1) % 3];
@@ -104,7 +105,7 @@ fn a_lost_part_is_damage_where_nothing_is_evicted() {
 
 #[test]
 fn the_parts_are_on_the_replicas_before_the_write_is_answered() {
-    let (morsel, cluster) = spreading(true, "");
+    let (cluster, morsel) = spreading(true, "");
     let home = cluster.owner("z");
     morsel.client().run("SET z $huge");
     for shard in (0..3).filter(|&shard| shard != home) {
