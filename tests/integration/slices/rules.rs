@@ -98,6 +98,45 @@ fn a_user_has_its_own_rights_on_a_sliced_key() {
 }
 
 #[test]
+fn a_user_who_lacks_any_one_command_leaves_no_change_half_done() {
+    let stack = sliced_stack("", 2);
+    let (mut admin, long) = (stack.client(), "x".repeat(100));
+    let changes = commands(&format!(
+        "HDEL sh f0; SREM ss f0; HSET sh f1 {long}; SADD ss new; HSET sh a 1 b 2 c 3 d 4 e $other; HDEL sh big;
+         HDEL sh f2 f3 f4 f5 f6 f7 f8 f9 f10 f11; HINCRBYFLOAT sh new 1.5; SMOVE ss st f11; SPOP ss 5; HSET sh h $huge"
+    ));
+    let attempt = |admin: &mut Client, client: &mut Client| {
+        admin.run("DEL sh ss st; HSET sh big $big; SADD st 1 2 3");
+        fill(admin, "HSET sh", 0..12);
+        fill(admin, "SADD ss", 0..12);
+        // Each key agrees with its count, and a change that failed has left no trace.
+        let look = |admin: &mut Client| {
+            let replies =
+                admin.pipeline(&commands("HGETALL sh; HLEN sh; SMEMBERS ss; SCARD ss; SMEMBERS st; SCARD st"));
+            let mut sizes = replies.chunks(2).zip([2, 1, 1]);
+            assert!(sizes.all(|(it, width)| it[0].items().len() as i64 == width * it[1].int()), "{replies:?}");
+            (fields_of(&replies[0]), replies[3].int(), replies[5].int())
+        };
+        let mut before = look(admin);
+        for change in &changes {
+            let (reply, after) = (client.call(change), look(admin));
+            assert!(!reply.is_error("") || after == before, "{change:?} was answered with {reply:?}");
+            before = after;
+        }
+    };
+    attempt(&mut admin, &mut stack.client());
+    let stats = stack.direct().call("INFO commandstats").text();
+    let used = stats.lines().filter_map(|line| line.strip_prefix("cmdstat_")?.split([':', '|']).next());
+    for name in used.filter(|name| !["auth", "hello", "ping", "reset"].contains(name)) {
+        println!("without {name}");
+        stack.direct().ok(cmd!("ACL SETUSER", name, "on >pw ~* +@all", format!("-{name}")));
+        let mut client = stack.client();
+        client.ok(cmd!("AUTH", name, "pw"));
+        attempt(&mut admin, &mut client);
+    }
+}
+
+#[test]
 fn max_elements_counts_the_members_of_a_sliced_key() {
     let redis = Redis::start();
     record_rule(&redis, 10);

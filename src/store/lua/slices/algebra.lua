@@ -131,8 +131,10 @@ function sliced_move_member(a)
   local found = contains({ key = from, size = 1, sliced = source }, member)
   -- The member is added first: a target that turns out to be lost must not take it along.
   if found and from ~= to then
-    check_rights()
     begin_writing()
+    -- Stops a user who could add the member but not remove it.
+    call('srem', base .. 'absent', '')
+    check_rights()
     for _, step in ipairs({ { sliced_add, 'sadd', to }, { sliced_remove, 'srem', from } }) do
       local reply = step[1]({ step[2], step[3], member })
       if failure(reply) then

@@ -1,15 +1,12 @@
 -- Adds and removes one member of a sliced collection. A set's members have the empty value.
 
--- Keeps the copy that `restore` is making up to date. One that is gone has been given up.
+-- Keeps the copy that `restore` is making up to date. One that is gone, or that this user may not write, is given up.
 ---@type fun(c: Collection, member: string, bytes: string?)
 function mirror_to_plain(c, member, bytes)
   local plain = chunk_key(c.plain, 0)
-  if call('exists', plain) == 0 then
+  local name = c.kind == 'set' and (bytes and 'sadd' or 'srem') or bytes and 'hset' or 'hdel'
+  if call('exists', plain) == 0 or failure(run({ name, plain, member, c.kind == 'hash' and bytes or nil })) then
     c.plain = ''
-  elseif c.kind == 'set' then
-    call(bytes and 'sadd' or 'srem', plain, member)
-  else
-    call(bytes and 'hset' or 'hdel', plain, unpack({ member, bytes }))
   end
 end
 

@@ -123,11 +123,12 @@ function quick_remove(a)
   end
   local count, size = c.count - 1, c.bytes - #a[3] - #old
   if (c.slices == 1 or overfills(c, c.slices / 4, count, size)) and call('hlen', key) > 1 then
-    begin_writing()
+    -- Like `begin_writing`. A user who lacks a right is stopped by this or by the header, before the slice changes.
+    call('hdel', base .. 'absent', '')
     touch_owner(c)
-    call('hdel', key, a[3])
     c.count, c.bytes = count, size
     save_header(c)
+    call('hdel', key, a[3])
     return 1
   end
 end

@@ -13,14 +13,33 @@ function permit(a)
   end
 end
 
+-- Whether the user may run a command. Redis 6.2 cannot be asked, so there the command runs, and must change nothing.
+-- Nil if a full Redis refused it.
+---@type fun(words: string[]): boolean?
+function may_run(words)
+  if redis.acl_check_cmd then
+    return redis.acl_check_cmd(unpack(words))
+  end
+  local problem = failure(try(unpack(words))) or ''
+  if not problem:find('OOM') then
+    return not problem:find('can.t run this command')
+  end
+end
+
 -- A change that stopped halfway for want of a right would leave the slices at odds with the header.
 ---@type fun()
 function check_rights()
   local key = base .. 'absent'
-  for name, count in pairs(redis.acl_check_cmd and { hset = 3, hdel = 2, hincrby = 3, hgetall = 1, set = 2, unlink = 1,
-    exists = 1, zadd = 3, zcard = 1, time = 0, copy = 2, getbit = 2, setbit = 3, persist = 1, pexpireat = 2 } or {}) do
-    if not redis.acl_check_cmd(name, unpack({ key, key, key }, 1, count)) then
-      error('NOPERM morsel: to change a sliced key, this user needs the ACL rule +' .. name, 0)
+  for _, words in ipairs({ { 'hset', key, '', '', '' }, { 'hincrby', key, '', '' }, { 'set', key, '', '' },
+    { 'zadd', key, '', '' }, { 'copy', key, key }, { 'setbit', key, '', '' }, { 'getbit', key, '0' }, { 'hdel', key, '' },
+    { 'hgetall', key }, { 'unlink', key }, { 'exists', key }, { 'zcard', key }, { 'persist', key },
+    { 'pexpireat', key, '0' }, { 'time' } }) do
+    local allowed = may_run(words)
+    if allowed == nil then
+      -- So will it refuse the change. A question that passed for a write would lift that.
+      return
+    elseif not allowed then
+      error('NOPERM morsel: to change a sliced key, this user needs the ACL rule +' .. words[1], 0)
     end
   end
 end

@@ -49,7 +49,7 @@ function sliced_stream(a)
     local crowded = not latest and #c.snapshots >= 32 * MOST_SNAPSHOTS
     if crowded and c.count > MOST_AT_ONCE then
       return { err = 'TRYAGAIN morsel: too many clients are reading all of this sliced key at once' }
-    elseif crowded or c.slices <= 4 and big <= 2 ^ 18 or not pcall(check_rights) or not pcall(begin_writing) then
+    elseif crowded or c.slices <= 4 and big <= 2 ^ 18 or not pcall(begin_writing) or not pcall(check_rights) then
       return list_members(c, a[1])
     elseif c.slices <= 4096 then
       -- Once a reply has begun, a loss can only close the connection.

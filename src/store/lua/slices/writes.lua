@@ -67,10 +67,10 @@ end
 function changing(a, grows, apply)
   local c, found = open_for(a)
   if c then
-    check_rights()
     if not grows then
       begin_writing()
     end
+    check_rights()
     local reply = apply(c)
     finish_change(c)
     return reply
