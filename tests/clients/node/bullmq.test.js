@@ -5,6 +5,12 @@ import { eventually, morselTest } from "./servers.js";
 
 const NAME = "jobs";
 
+/** Runs with the queue's hashes plain, and under a slicing rule. */
+function queueTest(name, body) {
+  morselTest(`BullMQ: ${name}`, body);
+  morselTest(`BullMQ, sliced: ${name}`, body, { sliced: "bull:*" });
+}
+
 /** A queue whose jobs a real worker hands to `work`. */
 async function openQueue({ host, port, defer }, work) {
   const options = { connection: { host, port } };
@@ -28,7 +34,7 @@ async function openQueue({ host, port, defer }, work) {
 const shout = async (job) => job.data.toUpperCase();
 
 for (const size of SMALL_AND_LARGE) {
-  morselTest(`BullMQ: a job of ${size} bytes reaches the worker and its result comes back`, async (morsel) => {
+  queueTest(`a job of ${size} bytes reaches the worker and its result comes back`, async (morsel) => {
     const { queue, events } = await openQueue(morsel, shout);
     const data = text(size);
     const job = await queue.add("shout", data);
@@ -37,7 +43,7 @@ for (const size of SMALL_AND_LARGE) {
   });
 }
 
-morselTest("BullMQ: jobs added in bulk all complete, delayed or not", async (morsel) => {
+queueTest("jobs added in bulk all complete, delayed or not", async (morsel) => {
   const { queue, events } = await openQueue(morsel, shout);
   const data = [text(10), text(MB), text(100_000)];
   const jobs = await queue.addBulk(data.map((data, index) => ({ name: "shout", data, opts: { delay: 100 * index } })));
@@ -46,7 +52,7 @@ morselTest("BullMQ: jobs added in bulk all complete, delayed or not", async (mor
   assert.equal(await queue.getCompletedCount(), 3);
 });
 
-morselTest("BullMQ: a failed job is tried again", async (morsel) => {
+queueTest("a failed job is tried again", async (morsel) => {
   const { queue, events } = await openQueue(morsel, async (job) => {
     assert.equal(job.attemptsMade, 1, "not yet");
     return shout(job);
@@ -57,7 +63,7 @@ morselTest("BullMQ: a failed job is tried again", async (morsel) => {
   assert.equal((await queue.getJob(job.id)).attemptsMade, 2);
 });
 
-morselTest("BullMQ: a flow's parent gets its child's large result", async (morsel) => {
+queueTest("a flow's parent gets its child's large result", async (morsel) => {
   const { flows, events } = await openQueue(morsel, async (job) => {
     return job.name === "parent" ? Object.values(await job.getChildrenValues()) : shout(job);
   });
@@ -70,7 +76,7 @@ morselTest("BullMQ: a flow's parent gets its child's large result", async (morse
   assertSame(await job.waitUntilFinished(events), [data.toUpperCase()]);
 });
 
-morselTest("BullMQ: the queue finds its worker by the connection's name", async (morsel) => {
+queueTest("the queue finds its worker by the connection's name", async (morsel) => {
   const { queue } = await openQueue(morsel, shout);
   await eventually(async () => (await queue.getWorkersCount()) > 0, "the worker in CLIENT LIST");
   assert.equal(await queue.getWorkersCount(), 1);

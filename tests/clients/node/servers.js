@@ -3,9 +3,10 @@
 import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -17,8 +18,9 @@ const host = "127.0.0.1";
 /**
  * A test with servers of its own. `body` gets morsel's address, and `defer` for what must be closed before they stop.
  * It leaves its large values behind: afterwards Redis must hold no big string.
+ * With a glob for `sliced`, those keys are under a slicing rule, and no hash may hold a big value either.
  */
-export function morselTest(name, body, startUpstreams = async (defer) => [await startRedis(defer)]) {
+export function morselTest(name, body, { sliced, startUpstreams = async (defer) => [await startRedis(defer)] } = {}) {
   test(name, { timeout: 60_000 }, async (t) => {
     const deferred = [];
     const defer = (close) => deferred.unshift(close);
@@ -33,13 +35,15 @@ export function morselTest(name, body, startUpstreams = async (defer) => [await 
     });
 
     const upstreams = await startUpstreams(defer);
+    const config = await writeConfig(defer, sliced ? `[[rule]]\nmatch = '${sliced}'\nslice = true\n` : "");
     const front = await serve(defer, process.env.MORSEL, (port) => {
-      return ["serve", "--listen", `${host}:${port}`, "--upstream", upstreams[0].url];
+      return ["serve", "--listen", `${host}:${port}`, "--upstream", upstreams[0].url, "--config", config];
     });
     try {
       await body({ host, port: front.port, url: front.url, defer });
       for (const upstream of upstreams) {
-        assert.deepEqual(await bigStrings(upstream.port), []);
+        assert.deepEqual(await bigKeys(upstream.port, "string"), []);
+        assert.deepEqual(sliced ? await bigKeys(upstream.port, "hash") : [], []);
       }
     } catch (error) {
       t.diagnostic(front.log.join(""));
@@ -50,7 +54,7 @@ export function morselTest(name, body, startUpstreams = async (defer) => [await 
 
 /** The same, before a cluster of three shards. */
 export function clusterTest(name, body) {
-  morselTest(name, body, startCluster);
+  morselTest(name, body, { startUpstreams: startCluster });
 }
 
 export async function eventually(condition, what) {
@@ -61,14 +65,25 @@ export async function eventually(condition, what) {
   }
 }
 
+async function newFolder(defer) {
+  const folder = await mkdtemp(join(tmpdir(), "morsel-"));
+  defer(() => rm(folder, { recursive: true }));
+  return folder;
+}
+
+async function writeConfig(defer, text) {
+  const path = join(await newFolder(defer), "morsel.toml");
+  await writeFile(path, text);
+  return path;
+}
+
 function startRedis(defer, options = [], choosePort = freePort) {
   const argumentsFor = (port) => ["--bind", host, "--port", port, "--save", "", ...options];
   return serve(defer, process.env.REDIS_SERVER ?? "redis-server", argumentsFor, choosePort);
 }
 
 async function startCluster(defer) {
-  const folder = await mkdtemp(`${tmpdir()}/morsel-`);
-  defer(() => rm(folder, { recursive: true }));
+  const folder = await newFolder(defer);
   const nodes = [];
   for (const name of ["first", "second", "third"]) {
     const options = ["--cluster-enabled", "yes", "--dir", folder, "--cluster-config-file", name];
@@ -125,12 +140,16 @@ async function answers(port) {
   return String(reply) === "+PONG\r\n";
 }
 
-async function bigStrings(port) {
+/** The strings, or the hashes, that hold a value above the chunk size. */
+async function bigKeys(port, type) {
   const redis = new Redis(port, host);
+  const longestValue = async (key) => {
+    return type === "string" ? redis.strlen(key) : Math.max(...(await redis.hvalsBuffer(key)).map((it) => it.length));
+  };
   try {
     const found = [];
-    for await (const keys of redis.scanBufferStream({ type: "string", count: 1000 })) {
-      found.push(...(await Promise.all(keys.map(async (key) => [String(key), await redis.strlen(key)]))));
+    for await (const keys of redis.scanBufferStream({ type, count: 1000 })) {
+      found.push(...(await Promise.all(keys.map(async (key) => [String(key), await longestValue(key)]))));
     }
     return found.filter(([, length]) => length > CHUNK_SIZE);
   } finally {

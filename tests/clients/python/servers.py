@@ -44,9 +44,12 @@ def process(command, **options):
 
 
 @contextmanager
-def morsel_before_redis(redis_server, folder):
-    """Yields morsel's address. Afterwards, checks that it survived and that Redis holds no big string."""
-    with _redis(redis_server, Server(_free_port()), folder) as upstream, _morsel([upstream], folder) as front:
+def morsel_before_redis(redis_server, folder, sliced=None):
+    """Yields morsel's address. Afterwards, checks that it survived and that Redis holds no big string.
+
+    With a glob for `sliced`, those keys are under a slicing rule, and no hash may hold a big value either.
+    """
+    with _redis(redis_server, Server(_free_port()), folder) as upstream, _morsel([upstream], folder, sliced) as front:
         yield front
 
 
@@ -71,13 +74,17 @@ def _redis(binary, server, folder, options=()):
 
 
 @contextmanager
-def _morsel(upstreams, folder):
+def _morsel(upstreams, folder, sliced=None):
+    config = folder / "morsel.toml"
+    config.write_text(f"[[rule]]\nmatch = '{sliced}'\nslice = true\n" if sliced else "")
     front = Server(_free_port())
     addresses = ["--listen", f"{HOST}:{front.port}", "--upstream", upstreams[0].url]
-    with _serving(front, [os.environ["MORSEL"], "serve", *addresses], folder):
+    with _serving(front, [os.environ["MORSEL"], "serve", *addresses, "--config", config], folder):
         yield front
         for upstream in upstreams:
             assert _big_strings(upstream) == {}
+            if sliced:
+                assert _hashes_with_big_values(upstream) == []
 
 
 @contextmanager
@@ -121,3 +128,9 @@ def _big_strings(upstream):
             with redis.Redis(HOST, upstream.port, db=int(database.removeprefix("db"))) as reader:
                 lengths |= {key: reader.strlen(key) for key in reader.scan_iter(count=1000, _type="string")}
     return {key: length for key, length in lengths.items() if length > CHUNK_SIZE}
+
+
+def _hashes_with_big_values(upstream):
+    with redis.Redis(HOST, upstream.port) as client:
+        hashes = client.scan_iter(count=1000, _type="hash")
+        return [key for key in hashes if any(len(value) > CHUNK_SIZE for value in client.hvals(key))]

@@ -1,5 +1,6 @@
-"""RQ, with a real worker."""
+"""RQ, with a real worker: with its hashes plain, and under a slicing rule."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -9,7 +10,13 @@ from rq import Queue, Worker
 
 import tasks
 from payloads import MB, assert_same, blob, small_and_large
-from servers import HOST, eventually, process
+from servers import HOST, eventually, morsel_before_redis, process
+
+
+@pytest.fixture(params=[None, "rq:*"], ids=["plain", "sliced"])
+def morsel(request, tmp_path):
+    with morsel_before_redis(os.environ.get("REDIS_SERVER", "redis-server"), tmp_path, request.param) as server:
+        yield server
 
 
 @pytest.fixture
