@@ -75,18 +75,23 @@ impl Process {
 
     /// The most resident memory that the process has had, in bytes. Linux only.
     pub fn peak_memory(&self) -> usize {
+        self.try_peak_memory().expect("a running process")
+    }
+
+    /// `None` once the process has ended.
+    pub fn try_peak_memory(&self) -> Option<usize> {
         self.status("VmHWM:")
     }
 
     /// The resident memory, in bytes. Linux only.
     pub fn memory(&self) -> usize {
-        self.status("VmRSS:")
+        self.status("VmRSS:").expect("a running process")
     }
 
-    fn status(&self, field: &str) -> usize {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).expect("the process's status");
+    fn status(&self, field: &str) -> Option<usize> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
         let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
-        kib.and_then(|kib| kib.trim().parse::<usize>().ok()).expect(field) * 1024
+        Some(kib?.trim().parse::<usize>().ok()? * 1024)
     }
 }
 
