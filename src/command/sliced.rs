@@ -151,7 +151,7 @@ impl Sliced {
         self.quick.is_some() && !self.is_limited && !matches!(self.handler, "sliced_list" | "sliced_stream")
     }
 
-    /// Of those that gather: whether a full Redis refuses it.
+    /// Whether its quick way is that for commands that add to their key.
     pub fn adds(&self) -> bool {
         self.quick == Some("quick_write")
     }

@@ -9,7 +9,8 @@ pub(in crate::store) fn entry_code(linker: &Linker, row: &Sliced) -> String {
         return limited_code(linker, row);
     }
     let quick = row.quick.map(|quick| {
-        format!("do local done,reply=pcall({quick},ARGV)if done and reply~=nil then return{{0,reply}}end end ")
+        let save = if row.adds() { "save_quick_keys()" } else { "" };
+        format!("do local done,reply=pcall({quick},ARGV){save}if done and reply~=nil then return{{0,reply}}end end ")
     });
     let full = format!("local reply=emulate({},ARGV)return{{garbage,reply}}", full_handler(row));
     linker.link_in_turn(&[&quick.unwrap_or_default(), &full])

@@ -24,6 +24,11 @@ function as_pairs(kind, items)
   return paired
 end
 
+---@type fun(kind: Kind, key: string): string[]
+function plain_items(kind, key)
+  return as_pairs(kind, call(kind == 'hash' and 'hgetall' or 'smembers', key))
+end
+
 -- Fields with a TTL would expire unseen in slices. Servers that have no such fields fail the question.
 ---@type fun(key: string, items: string[]): boolean
 function has_field_ttls(key, items)
@@ -96,7 +101,7 @@ end
 
 ---@type fun(kind: Kind, key: string)
 function slice_now(kind, key)
-  local items = as_pairs(kind, call(kind == 'hash' and 'hgetall' or 'smembers', key))
+  local items = plain_items(kind, key)
   if kind == 'set' or not has_field_ttls(key, items) then
     check_rights()
     replace_key(key, new_marker(create_collection(kind, key, items)))
@@ -125,7 +130,7 @@ function defuse(kind, key, size)
   if size > 2 or not select(2, identify(key)) then
     return false
   end
-  local items = as_pairs(kind, call(kind == 'hash' and 'hgetall' or 'smembers', key))
+  local items = plain_items(kind, key)
   local sliced = pcall(function() replace_key(key, new_marker(create_collection(kind, key, items))) end)
   if not sliced then
     call('unlink', key)

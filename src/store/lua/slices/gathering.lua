@@ -24,6 +24,7 @@ function answer_quickly(quick, args)
       deferred[#deferred + 1] = { args = a, at = number + 1, until_measured = until_measured }
     end
   end
+  save_quick_keys()
   return replies, deferred
 end
 

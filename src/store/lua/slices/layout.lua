@@ -21,6 +21,7 @@
 ---@field snapshots string The ids of its readers' snapshots.
 ---@field states table<integer, string> The types of the slices that this command has looked at.
 ---@field is_copy boolean? Whether `migrate` is still filling it, and has made its slices ahead.
+---@field is_unsaved boolean? Whether `quick_write` has changed its header.
 ---@field changed boolean? Whether its owner has no need to be touched (again).
 
 -- The number of members above which a key is sliced: infinite while it may not be, and nil under no slicing rule.

@@ -50,19 +50,29 @@ function simple_change(c, member)
   end
 end
 
+-- Nil unless both are integers as Redis writes them, and small enough for Lua.
+---@type fun(first: string, second: string): number?
+function simple_sum(first, second)
+  local left, right = tonumber(first), tonumber(second)
+  if left and right and #first < 16 and #second < 16 and string.format('%d %d', left, right) == first .. ' ' .. second then
+    return left + right
+  end
+end
+
 -- HSET, HMSET, HINCRBY or SADD with short arguments, on a plain key that stays one or on a slice with room.
 ---@type fun(a: Args): any
 function quick_write(a)
   local name, weight = a[1]:lower(), 0
   for at = 3, #a do
     weight = weight + #a[at] + 32
+    -- These are the lengths of a marker and of a manifest.
     if #a[at] == 52 or #a[at] >= 56 and (#a[at] == 56 or #a[at] > rule_for(a[2])) then
       return nil
     end
   end
   local wanted, kind, id, c = name == 'sadd' and 'set' or 'hash', quick_open(a[2])
   if not id then
-    local size = kind == wanted and call(kind == 'hash' and 'hlen' or 'scard', a[2]) or 0
+    local size = kind == wanted and plain_size(kind, a[2]) or 0
     if weight > until_measured or size + #a - 2 > slice_limit(a[2])
       or call('hexists', base .. 'migrating', a[2]) == 1 then
       return nil
@@ -77,13 +87,11 @@ function quick_write(a)
   end
   local bytes, reply = a[4] or '', name == 'hmset' and { ok = 'OK' } or old and 0 or 1
   if name == 'hincrby' then
-    local left, right = tonumber(old or '0'), tonumber(bytes)
-    -- Only where both are integers as Redis writes them, and small enough for Lua.
-    if not (left and right and #bytes < 16 and #(old or '') < 16
-      and string.format('%d %d', left, right) == (old or '0') .. ' ' .. bytes) then
+    reply = simple_sum(old or '0', bytes)
+    if not reply then
       return nil
     end
-    reply, bytes = left + right, string.format('%d', left + right)
+    bytes = string.format('%d', reply)
   end
   local count, size = c.count + (old and 0 or 1), c.bytes + #bytes + (old and -#old or #a[3])
   if overfills(c, c.slices, count, size) then
@@ -96,10 +104,19 @@ function quick_write(a)
     call('hset', key, a[3], bytes)
   end
   if size ~= c.bytes or not old then
-    c.count, c.bytes = count, size
-    save_header(c)
+    c.count, c.bytes, c.is_unsaved = count, size, true
   end
   return reply
+end
+
+-- Must follow the last `quick_write` of a script.
+---@type fun()
+function save_quick_keys()
+  for _, c in pairs(quick_keys) do
+    if c.is_unsaved then
+      save_header(c)
+    end
+  end
 end
 
 -- HDEL or SREM of one member, from a plain key or a slice that is left with others.
@@ -109,8 +126,7 @@ function quick_remove(a)
   if #a > 3 or kind ~= wanted then
     return nil
   elseif not id then
-    local is_simple = call(kind == 'hash' and 'hlen' or 'scard', a[2]) > 3
-      and call('hexists', base .. 'migrating', a[2]) == 0
+    local is_simple = plain_size(kind, a[2]) > 3 and call('hexists', base .. 'migrating', a[2]) == 0
     return is_simple and run(a) or nil
   end
   local key, old = simple_change(c, a[3])
