@@ -158,6 +158,21 @@ fn max_elements_counts_the_members_of_a_sliced_key() {
 }
 
 #[test]
+fn within_max_elements_every_command_that_it_limits_runs() {
+    let redis = Redis::start();
+    record_rule(&redis, 2);
+    let morsel = Morsel::before(&redis).config(&(rule(2) + "max_elements = 100")).start();
+    let twin = Twin { stack: Stack { morsel, redis }, oracle: Redis::start() };
+    twin.agree(
+        "HSET sh a 1 b 2 c 3; HMSET sh d 4; HSETNX sh e $huge; HSETEX sh FIELDS 1 f 6; HINCRBY sh a 1;
+         HINCRBYFLOAT sh b 0.5; SADD ss 1 2 3 4; SMOVE ss st 1; SUNIONSTORE su ss st; SINTERSTORE su su ss;
+         SDIFFSTORE su su st; ZUNIONSTORE sz 1 ss; ZINTERSTORE sz 2 sz su; ZDIFFSTORE sz 2 sz st; SORT ss STORE sl;
+         COPY sh sh2; SADD plain 1 2 3; RENAME plain sp; SADD plain 4; RENAMENX plain sq; RESTORE sr 0 junk;
+         RESTORE-ASKING sr 0 junk; HMGET sh2 a b c d e f; SORT su; SORT sp; SCARD sq; LRANGE sl 0 -1; ZCARD sz",
+    );
+}
+
+#[test]
 fn a_hash_with_field_ttls_is_plain() {
     let stack = sliced_stack("", 10);
     let mut client = stack.client();
