@@ -156,6 +156,11 @@ impl Sliced {
         self.quick == Some("quick_write")
     }
 
+    /// Whether it is a write to the members of one hash or set.
+    pub fn changes_one_key(&self) -> bool {
+        matches!(self.name, "sadd" | "srem" | "spop") || self.name.starts_with('h') && !self.read_only && !self.streams
+    }
+
     /// Whether the arguments after its key are fields and their values.
     pub fn sets_fields(&self) -> bool {
         self.handler == "sliced_set"

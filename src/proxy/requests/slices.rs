@@ -48,13 +48,7 @@ impl Requests<'_> {
             }
             _ => row,
         };
-        // A read that finds a slice evicted removes the key. But to declare a key in a script that may write, a user
-        // must be allowed to write that key; and only tracking, on a link of the client's own, needs it declared.
-        let is_named = self.session.lanes().identity.is_named_user();
-        let hides_keys = is_named && call.only_reads() && !self.session.dedicated.get() && self.is_in_one_slot(&call);
-        let read_only =
-            row.read_only && (self.store.health.get().eviction == Eviction::Never || is_named && !hides_keys);
-        call.sliced = Some(SlicedCall { row, read_only, hides_keys });
+        let SlicedCall { read_only, .. } = *call.sliced.insert(self.way_to_call(row, &call));
         let size = call.args.iter().map(Bytes::len).sum();
         if row.gathers() && size <= LONGEST_GATHERED && call.args.len() <= MOST_GATHERED_ARGUMENTS && self.is_alone() {
             let read_only = read_only && rights.has_read_only_scripts;
@@ -62,6 +56,22 @@ impl Requests<'_> {
         }
         self.route_for(size).await;
         self.call(call, "", &rights, None).await;
+    }
+
+    /// Before 7.2, Redis tracks the keys that a script declares, as soon as it reads any. Only a client with a link of
+    /// its own can be tracking, and it must be told of the keys that it reads, and not of those that it only writes.
+    fn way_to_call(&self, row: Sliced, call: &Call) -> SlicedCall {
+        let (is_named, may_track) = (self.session.lanes().identity.is_named_user(), self.session.dedicated.get());
+        let hides_keys = if call.only_reads() {
+            // A read that finds a slice evicted removes the key. But to declare a key in a script that may write, a
+            // user must be allowed to write that key.
+            is_named && !may_track && self.is_in_one_slot(call)
+        } else {
+            may_track && row.changes_one_key()
+        };
+        let read_only =
+            row.read_only && (self.store.health.get().eviction == Eviction::Never || is_named && !hides_keys);
+        SlicedCall { row, read_only, hides_keys }
     }
 
     /// Nothing binds the request in hand to a link, and no other waits before or behind it.

@@ -199,3 +199,19 @@ fn tracking_sees_every_change_and_no_read() {
         assert_eq!(reader.read().items()[1], Reply::array([Reply::bulk(&cmd!(read).0[1])]));
     }
 }
+
+#[test]
+fn a_client_tracks_no_key_that_it_has_only_written() {
+    let stack = sliced_stack("", 10);
+    // Redis 7.2 brought this command, and tracks every key that a script looks at.
+    if stack.redis.has_command("WAITAOF") {
+        return;
+    }
+    let mut client = stack.client().speaking(Protocol::Resp3);
+    client.ok("CLIENT TRACKING ON");
+    fill(&mut client, "HSET sh", 0..100);
+    let writes = "HSET sh f1 2; HDEL sh f2; HINCRBY sh f3 1; HSET sh big $huge; SADD ss 1 2; SREM ss 1; SPOP ss";
+    assert!(!client.pipeline(&commands(writes)).iter().any(Reply::is_push));
+    stack.client().run("DEL sh; SADD ss 3");
+    assert_eq!(client.call("PING"), Reply::status("PONG"));
+}
