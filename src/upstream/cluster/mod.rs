@@ -3,6 +3,9 @@
 //! There, a link is no connection but a task (`router`) that reads its requests, sends each to the right nodes over
 //! ordinary links, follows redirects, and gives back one reply for each request, in order. A request is sent again
 //! only if a node has said that it did not run it.
+//!
+//! `route` decides where a request goes. `batch`, `transaction`, `everywhere` and `scan` send it, and `journey` follows
+//! it. `own`, `channels` and `tracking` keep a client's state on the nodes, and `news` passes on what that brings.
 
 mod batch;
 mod census;

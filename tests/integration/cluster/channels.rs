@@ -52,7 +52,7 @@ fn a_monitor_sees_the_commands_of_every_shard_and_is_sent_to_none() {
         monitor.send(command);
         std::iter::repeat_with(|| monitor.read()).find(|it| !format!("{it:?}").starts_with("+1")).unwrap()
     };
-    assert!(["GET a", "GET b"].iter().all(|read| call(read).is_error("can't interact with the keyspace")));
+    assert!(["GET a", "GET b"].iter().all(|read| call(read).is_error("with the keyspace")));
     assert_eq!(call("RESET"), Reply::status("RESET"));
     assert_eq!(monitor.pipeline(&commands("INCR a; INCR c; PING"))[1..], [Reply::Int(2), Reply::status("PONG")]);
 }

@@ -4,6 +4,7 @@ mod changes;
 mod channels;
 mod commands;
 mod connections;
+mod pipelines;
 mod tools;
 mod tracking;
 

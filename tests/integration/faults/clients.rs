@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::group::Group;
 use super::history::{Outcome, now};
-use super::sealed::SPREAD_MEANWHILE;
 use super::steps::Step;
 use super::values::Piece;
 use crate::support::*;
@@ -119,10 +118,6 @@ impl Worker {
         send(client, steps.iter().map(|step| step.command(&group.keys)));
         for &step in steps {
             let reply = all_answered.is_ok().then(|| client.try_read().map_err(Gone::from).ok()).flatten();
-            assert!(
-                reply.iter().all(|reply| !reply.is_error(SPREAD_MEANWHILE)),
-                "{step:?} was answered with {reply:?}"
-            );
             let outcome = reply.as_ref().map_or(Outcome::Unknown, |reply| Outcome::of(step, reply));
             let is_answered = matches!(outcome, Outcome::Answered(_));
             all_answered = all_answered.and_then(|all| reply.as_ref().map(|_| all && is_answered).ok_or(Gone));

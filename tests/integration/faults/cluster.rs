@@ -6,7 +6,6 @@ use redis_protocol::redis_keyslot as slot_of;
 
 use super::failover::{self, Loss};
 use super::group::Group;
-use super::sealed::SPREAD_MEANWHILE;
 use super::{Tally, setting};
 use crate::support::*;
 
@@ -90,9 +89,9 @@ fn strike(fault: Fault, cluster: &mut Cluster, morsels: &mut [Morsel; 2], groups
 
 fn reshard(rounds: usize) {
     let tally = run(&[Fault::SlotsMoved], rounds);
-    // Both come without resharding too: RENAME's natively.
-    let is_usual = |what: &str| what.ends_with("no such key") || what.contains(SPREAD_MEANWHILE);
-    let is_fault = |what: &&String| what.starts_with("error") && !is_usual(what) || *what == "commands in doubt";
+    // RENAME has that answer natively.
+    let is_fault =
+        |what: &&String| what.starts_with("error") && !what.ends_with("no such key") || *what == "commands in doubt";
     assert_eq!(tally.keys().find(is_fault), None);
 }
 

@@ -9,7 +9,7 @@ use porcupine_rs::{CheckResult, Model, Operation};
 
 use super::clients::CLIENTS;
 use super::group::Group;
-use super::sealed::{DAMAGE, SPREAD_MEANWHILE};
+use super::sealed::DAMAGE;
 use super::steps::{Answer, Pair, Step};
 use super::values::Piece;
 use crate::support::Reply;
@@ -34,7 +34,7 @@ impl Outcome {
             Some(answer) => Self::Answered(answer),
             // These two have run by the time that the old value is read.
             None if reply.is_error(DAMAGE) && matches!(step, Step::GetDel(_) | Step::GetSet(..)) => Self::Unknown,
-            None if reply.is_error(DAMAGE) || reply.is_error(SPREAD_MEANWHILE) => Self::Refused,
+            None if reply.is_error(DAMAGE) => Self::Refused,
             None if REFUSALS.iter().any(|part| reply.is_error(part)) => Self::Refused,
             None if DOUBTS.iter().any(|part| reply.is_error(part)) => Self::Unknown,
             None => panic!("{step:?} was answered with {reply:?}"),

@@ -5,9 +5,6 @@ use crate::support::*;
 /// A part of a spread value was on a primary that has been lost. No other value may ever give this error.
 pub const DAMAGE: &str = "this value is damaged: a chunk is missing";
 
-/// A command in a transaction found its key spread by another client just before EXEC.
-pub const SPREAD_MEANWHILE: &str = "this command met a compressed or spread value";
-
 pub const RULES: &str = "
 [[rule]]
 match = 'lz4:*'
