@@ -86,7 +86,9 @@ impl Atomic {
                 let answer = step.apply(&mut pair);
                 (!matches!(outcome, Outcome::Answered(given) if *given != answer)).then_some(pair)
             };
-            pairs = pairs.into_iter().filter_map(apply).collect();
+            // In a transaction that has run, one command alone may be in doubt.
+            let skipped = if *outcome == Outcome::Unknown && self.is_answered() { pairs.clone() } else { [].into() };
+            pairs = pairs.into_iter().filter_map(apply).chain(skipped).collect();
         }
         pairs
     }
@@ -143,8 +145,8 @@ pub fn doubted(operation: &Operation<OneRedis>) -> Operation<OneRedis> {
     operation
 }
 
-/// A verdict of `Unknown` fails too. The complaint shows the requests around the first that cannot be explained.
-pub fn judge(history: &History) -> Result<(), String> {
+/// The requests that say something, each with its client's turn.
+fn telling(history: &History) -> History {
     let tells = |(step, outcome): &(Step, Outcome)| match outcome {
         Outcome::Answered(_) => true,
         Outcome::Unknown => !step.only_reads(),
@@ -157,6 +159,17 @@ pub fn judge(history: &History) -> Result<(), String> {
         turns[*client] += 1;
         *turn = turns[*client];
     }
+    telling
+}
+
+/// Whether it is legal with no request in doubt running late. Unlike [`judge`], this is quick to say no.
+pub fn is_plainly_legal(history: &History) -> bool {
+    porcupine_rs::check_operations_timeout(&telling(history), Duration::from_secs(10)) == CheckResult::Ok
+}
+
+/// A verdict of `Unknown` fails too. The complaint shows the requests around the first that cannot be explained.
+pub fn judge(history: &History) -> Result<(), String> {
+    let telling = telling(history);
     let verdict = check(&telling);
     if verdict == CheckResult::Ok {
         return Ok(());

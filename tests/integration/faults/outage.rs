@@ -103,14 +103,16 @@ impl Cut {
                 let is_certain = certain.contains(&self.fate(operation)) || believed == Some(at);
                 if is_certain { operation.clone() } else { history::doubted(operation) }
             });
-            history::judge(&seen.collect())
+            seen.collect::<History>()
         };
         let old = |believed| view(&[Kept, KeptOrLost, Lost], Later, believed);
         let new = |believed| view(&[Kept, Later], Lost, believed);
-        old(None).map_err(|complaint| format!("on the old primary, {complaint}"))?;
-        new(None).map_err(|complaint| format!("on the new primary, {complaint}"))?;
+        history::judge(&old(None)).map_err(|complaint| format!("on the old primary, {complaint}"))?;
+        history::judge(&new(None)).map_err(|complaint| format!("on the new primary, {complaint}"))?;
         let unplaced = (0..history.len()).filter(|&at| self.fate(&history[at]) == InOutage);
-        unplaced.filter(|&at| history[at].op.is_answered()).try_for_each(|at| new(Some(at)).or_else(|_| old(Some(at))))
+        let views = unplaced.filter(|&at| history[at].op.is_answered()).map(|at| [old(Some(at)), new(Some(at))]);
+        let mut unclear = views.filter(|views| !views.iter().any(history::is_plainly_legal));
+        unclear.try_for_each(|[old, new]| history::judge(&old).or_else(|_| history::judge(&new)))
     }
 }
 

@@ -45,12 +45,12 @@ fn await_switch(morsels: &[Morsel], new: &Redis) -> Range<i64> {
         let log = morsel.log();
         let line = log.lines().rfind(|line| line.contains("the Sentinels name a primary"))?;
         let time = line.split(' ').next().filter(|_| line.contains(&format!(":{} ", new.port())))?;
-        let age = humantime::parse_rfc3339(time).ok()?.elapsed().ok()?;
-        Some(now() - age.as_nanos() as i64)
+        let (before, age) = (now(), humantime::parse_rfc3339(time).ok()?.elapsed().ok()?.as_nanos() as i64);
+        Some([before - age - CLOCK_ERROR, now() - age + CLOCK_ERROR])
     };
     eventually("every morsel uses the new primary", || morsels.iter().all(|it| switched_at(it).is_some()));
-    let times = || morsels.iter().filter_map(switched_at);
-    times().min().expect("a morsel") - CLOCK_ERROR..times().max().expect("a morsel") + CLOCK_ERROR
+    let times = || morsels.iter().filter_map(switched_at).flatten();
+    times().min().expect("a morsel")..times().max().expect("a morsel")
 }
 
 #[test]
