@@ -53,7 +53,8 @@ async fn connect(target: &Rc<Target>, (mut handshake, replies): (Wire, usize)) -
         scanned: 0,
         read_size: SMALLEST_READ,
         flushed: true,
-        gathering: false,
+        gathering: Gathering::No,
+        is_behind_routers: target.is_node,
     };
     driver.writer.write_all_buf(&mut handshake).await.map_err(not_sent)?;
     driver.writer.flush().await.map_err(not_sent)?;
@@ -74,7 +75,17 @@ struct Driver {
     scanned: usize,
     read_size: usize,
     flushed: bool,
-    gathering: bool,
+    gathering: Gathering,
+    is_behind_routers: bool,
+}
+
+/// Whose turn a short write is waiting for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Gathering {
+    No,
+    Clients,
+    /// Before a cluster, a request passes through one more task.
+    Routers,
 }
 
 impl Driver {
@@ -98,8 +109,16 @@ impl Driver {
 
     /// With several clients busy, a short write waits for one more look at their sockets: fewer writes cost Redis less.
     fn gathers_more(&mut self, state: &State, cx: &mut Context<'_>) -> bool {
-        self.gathering = !self.gathering && state.awaited.len() > 1 && (1..SHORT_WRITE).contains(&state.outgoing.len());
-        self.gathering && pin!(tokio::task::yield_now()).poll(cx).is_pending()
+        let is_short = state.awaited.len() > 1 && (1..SHORT_WRITE).contains(&state.outgoing.len());
+        self.gathering = match self.gathering {
+            Gathering::No if is_short && pin!(tokio::task::yield_now()).poll(cx).is_pending() => Gathering::Clients,
+            Gathering::Clients if is_short && self.is_behind_routers => {
+                cx.waker().wake_by_ref();
+                Gathering::Routers
+            }
+            _ => Gathering::No,
+        };
+        self.gathering != Gathering::No
     }
 
     fn write(&mut self, state: &mut State, cx: &mut Context<'_>) -> io::Result<()> {

@@ -19,6 +19,7 @@ pub struct Target {
     pub(super) failures: Rc<Cell<u64>>,
     /// Set once the address has proved to be a node of one.
     pub(super) cluster: OnceCell<Rc<Cluster>>,
+    pub(super) is_node: bool,
     /// Of a cluster's node: since when it is no primary any more.
     pub(super) deposed_at: Cell<Option<Instant>>,
     sentinels: Option<Sentinels>,
@@ -34,12 +35,12 @@ impl Target {
 
     pub(super) fn fixed(connector: Connector) -> Self {
         let (failures, cluster, deposed_at, links) = Default::default();
-        Self { connector, failures, cluster, deposed_at, sentinels: None, links }
+        Self { connector, failures, cluster, is_node: false, deposed_at, sentinels: None, links }
     }
 
-    /// Another server of the same deployment.
+    /// A node of the same cluster.
     pub(super) fn beside(&self, address: Address) -> Self {
-        Self { failures: self.failures.clone(), ..Self::fixed(self.connector.to(address)) }
+        Self { failures: self.failures.clone(), is_node: true, ..Self::fixed(self.connector.to(address)) }
     }
 
     pub(super) fn address(&self) -> &Address {
