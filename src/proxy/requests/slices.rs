@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{Requests, Taken};
-use crate::command::{Effect, Sliced};
+use crate::command::{Effect, Shape, Sliced};
 use crate::format::is_manifest;
 use crate::plan::{self, Plan};
 use crate::proxy::expect::{Call, Expect, Reading, SlicedCall};
@@ -83,7 +83,8 @@ impl Requests<'_> {
             && session.input.borrow().buffer.is_empty()
     }
 
-    /// Has the command run together with other clients', and leaves its reply where a link would.
+    /// Has the command run together with other clients', and leaves its reply where a link would: as it is
+    /// if the client can have it so, and otherwise as a handler's script gives it.
     async fn gather(&mut self, like: Likeness, call: Call) {
         let session = self.session;
         let reply = self.store.run_gathered(session.lanes(), like, call.args.clone());
@@ -92,9 +93,21 @@ impl Requests<'_> {
             muted: self.muted,
             epoch: like.row.streams.then(|| self.store.epochs.current()),
             samples: self.sample.take().map(|sample| (0, sample)).into_iter().collect(),
-            ..Reading::Handled(Box::new(call)).into()
+            ..Expect::default()
         });
         let reply = reply.await.unwrap_or_else(|_| Failure::OutcomeUnknown.reply());
+        if !call.only_reads() {
+            self.store.chores.note_write();
+        }
+        let is_final = matches!(reply.first(), Some(b':' | b'+'))
+            || like.row.shape == Shape::Plain && matches!(reply.first(), Some(b'$' | b'_'));
+        let reply = match session.expects.borrow_mut().back_mut() {
+            Some(expect) if !is_final => {
+                expect.reading = Reading::Handled(Box::new(call));
+                [b"*2\r\n:0\r\n", &reply[..]].concat().into()
+            }
+            _ => reply,
+        };
         session.inbox.unread([reply].into_iter());
         session.nudge();
         self.await_replies().await;

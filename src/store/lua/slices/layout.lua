@@ -107,7 +107,8 @@ end
 -- Also returns the power of two that tells that slice's hashes from all others.
 ---@type fun(slices: integer, hash: integer): integer, integer
 function slice_at(slices, hash)
-  local half = 2 ^ (select(2, math.frexp(slices)) - 1)
+  local _, exponent = math.frexp(slices)
+  local half = 2 ^ (exponent - 1)
   if hash % half + half < slices then
     return hash % (2 * half), 2 * half
   end

@@ -64,9 +64,10 @@ end
 function quick_write(a)
   local name, weight = a[1]:lower(), 0
   for at = 3, #a do
-    weight = weight + #a[at] + 32
+    local length = #a[at]
+    weight = weight + length + 32
     -- These are the lengths of a marker and of a manifest.
-    if #a[at] == 52 or #a[at] >= 56 and (#a[at] == 56 or #a[at] > rule_for(a[2])) then
+    if length >= 52 and (length == 52 or length == 56 or length > rule_for(a[2])) then
       return nil
     end
   end
