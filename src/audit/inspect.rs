@@ -16,7 +16,7 @@ pub type Description = Vec<(&'static str, String)>;
 /// One description for each database that has the key.
 pub async fn run(job: &Job, key: &Key) -> Result<Vec<Description>> {
     let mut found = Vec::new();
-    _ = job.store.exchange_slicing_rules(false).await;
+    _ = job.store.exchange_rules(false).await;
     for database in job.databases().await? {
         let reply = database.call(&[b"TYPE", &key.0]).await?;
         if let Some(kind) = Kind::named(reply[1..].trim_ascii_end()) {

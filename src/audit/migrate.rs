@@ -18,7 +18,7 @@ pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Resul
         job.require_rights().await?;
     }
     let store = &job.store;
-    let rules = if dry_run { store.assume_slicing_rules().await } else { store.establish_slicing_rules().await };
+    let rules = if dry_run { store.assume_rules().await } else { store.establish_rules().await };
     // A dry run needs no right to morsel's keys.
     rules.or_else(|error| if dry_run { Ok(()) } else { checked(error).map(drop) })?;
     for database in job.databases().await? {

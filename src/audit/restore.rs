@@ -26,7 +26,7 @@ pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Resul
         job.require_primary().await?;
         job.require_rights().await?;
     }
-    _ = job.store.exchange_slicing_rules(false).await;
+    _ = job.store.exchange_rules(false).await;
     let covers_all = job.scope.pattern.as_ref().is_none_or(|pattern| pattern.0 == b"*");
     let mut visited = Vec::new();
     for database in job.databases().await? {
@@ -172,7 +172,7 @@ async fn remove_own_keys(database: &Database<'_>, keeps_rules: bool) -> Result<b
     database.job.note("removing morsel's keys");
     let mut pages = database.own_keys();
     while let Some((_, mut own)) = pages.next_with_own().await? {
-        own.retain(|key| !keeps_rules || *key != database.job.store.namespace.slicing_rules());
+        own.retain(|key| !keeps_rules || *key != database.job.store.namespace.rules());
         for batch in own.chunks(200) {
             if database.script_on_own("remove_own_keys", batch).await?.iter().any(|reply| natural(reply) != Some(1)) {
                 return Ok(false);

@@ -139,7 +139,7 @@ impl Database<'_> {
 
     /// For `migrate`: slices the hashes and sets that have passed the limits of a slicing rule.
     pub async fn slice_all(&self, dry_run: bool, tell: &mut impl FnMut(Event)) -> Result<()> {
-        let slicing = &self.job.store.slicing;
+        let slicing = &self.job.store.rules;
         for mut pages in self.hashes_and_sets().into_iter().filter(|_| !slicing.covers().is_empty()) {
             while let Some(mut keys) = pages.next().await? {
                 keys.retain(|key| slicing.includes(key));

@@ -50,7 +50,7 @@ impl Migrate {
         terminal.print(NOTICE);
         let mut journal = Journal::new(&terminal, if self.dry_run { "would split" } else { "split" });
         let outcome = terminal.run(migrate::run(&terminal.job, self.dry_run, |event| journal.record(event)))?;
-        let noun = if terminal.job.store.slicing.covers().is_empty() { "string" } else { "key" };
+        let noun = if terminal.job.store.rules.covers().is_empty() { "string" } else { "key" };
         journal.close(noun, outcome)?;
         Ok(ExitCode::SUCCESS)
     }

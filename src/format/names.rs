@@ -73,7 +73,7 @@ impl Namespace {
     }
 
     /// In database 0: the slicing rules that every morsel adopts.
-    pub fn slicing_rules(&self) -> String {
+    pub fn rules(&self) -> String {
         format!("{}s:rules", self.base)
     }
 

@@ -9,8 +9,10 @@ mod stream;
 #[cfg(test)]
 mod tests;
 pub mod tls;
+mod turn;
 
 pub use address::{Address, InvalidAddress};
 pub use connector::Connector;
 pub use listener::{Incoming, Listener};
 pub use stream::{Reader, Writer, poll_send};
+pub use turn::give_way;

@@ -11,11 +11,13 @@ use tokio::io::AsyncWriteExt;
 use super::session::{Closed, Session};
 use super::shared::Seat;
 use super::{Proxy, replies, requests};
-use crate::net::Incoming;
+use crate::net::{Incoming, give_way};
 use crate::resp::Wire;
 
 /// A streamed value is read from Redis while less than this waits for the client.
 const STREAM_AHEAD: usize = 256 * 1024;
+/// Others get a turn after about so much of it.
+const STREAM_TURN: usize = 200 * 1024;
 /// Past this, a reply that nobody else waits behind stays in Redis until the client has caught up.
 const SATURATED: usize = 4 << 20;
 /// Past `limits.total_buffer`, a client that holds less makes room by closing the largest, not itself.
@@ -91,12 +93,20 @@ async fn stream_values(session: &Session) -> Closed {
     loop {
         session.until(|| session.output.borrow().streams() > 0).await;
         let Some(mut download) = session.output.borrow_mut().begin_stream() else { return Closed };
+        let mut unbroken = 0;
         loop {
+            if unbroken >= STREAM_TURN {
+                unbroken = 0;
+                give_way().await;
+            }
             download.ask_ahead();
             session.until(|| session.output.borrow().ready.len() < STREAM_AHEAD).await;
             let mut chunk = Wire::default();
             match download.read_chunk(&mut chunk).await {
-                Ok(true) => session.output.borrow_mut().ready.append(chunk),
+                Ok(true) => {
+                    unbroken += chunk.len();
+                    session.output.borrow_mut().ready.append(chunk);
+                }
                 Ok(false) => break,
                 Err(_) => {
                     tracing::warn!("closing a client: the value that it was reading is no longer there");

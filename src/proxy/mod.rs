@@ -35,7 +35,7 @@ pub async fn serve(proxy: Rc<Proxy>, listener: Listener, shutdown: impl Future<O
     let settings = proxy.store.current();
     tracing::info!(address = %listener.local_address(), upstream = %settings.upstream, mode = %settings.storage.mode, "listening");
     let store = &proxy.store;
-    let mut upkeep = pin!(async { tokio::join!(janitor::run(store), store.follow_slicing_rules(), tidy(&proxy)) });
+    let mut upkeep = pin!(async { tokio::join!(janitor::run(store), store.follow_rules(), tidy(&proxy)) });
     tokio::select! {
         () = accept(&proxy, &listener) => {}
         _ = &mut upkeep => {}
@@ -53,7 +53,7 @@ pub async fn serve(proxy: Rc<Proxy>, listener: Listener, shutdown: impl Future<O
 
 async fn accept(proxy: &Rc<Proxy>, listener: &Listener) {
     let mut warned: Option<Instant> = None;
-    proxy.store.learn_slicing_rules().await;
+    proxy.store.learn_rules().await;
     loop {
         match listener.accept().await {
             Ok(incoming) => drop(spawn_local(client::serve(proxy.clone(), incoming))),

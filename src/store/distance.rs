@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 /// The usual windows cover a round trip of this length.
-const NEAR: Duration = Duration::from_micros(300);
+const NEAR: Duration = Duration::from_micros(200);
 /// Twice what Redis moves in a microsecond, since a window is refilled when it is half empty.
 const BYTES_A_MICROSECOND: usize = 4096;
 const MOST_FOR_ONE: usize = 8 << 20;

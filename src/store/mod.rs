@@ -38,7 +38,7 @@ pub use self::health::{Eviction, Fitness, Health, is_denial};
 pub use self::hints::{Hints, Written};
 pub use self::keeper::Keeper;
 pub use self::places::Detail;
-pub use self::rules::Slicing;
+pub use self::rules::Rules;
 pub use self::scripts::{Entry, Script, Sha};
 pub use self::slices::{Likeness, Members, Source};
 pub use self::unseal::Sealed;
@@ -64,7 +64,7 @@ pub struct Store {
     pub epochs: Epochs,
     pub chores: Chores,
     pub catalog: Catalog,
-    pub slicing: Slicing,
+    pub rules: Rules,
     pub health: Cell<Health>,
     current: RefCell<(Rc<Settings>, Context)>,
     counted: tokio::sync::Mutex<Option<places::Counted>>,
@@ -89,7 +89,7 @@ impl Store {
             epochs: Epochs::default(),
             chores: Chores::default(),
             catalog: Catalog::default(),
-            slicing: Slicing::default(),
+            rules: Rules::default(),
             health: Cell::default(),
             counted: Default::default(),
             scripts: Scripts::default(),
@@ -156,7 +156,7 @@ impl Store {
             Some(_) if is_guarded => Placement::Guarded,
             Some(_) => Placement::Cluster,
         };
-        self.current.borrow().1.write(wire, place, placement, self.health.get(), &self.slicing.packed());
+        self.current.borrow().1.write(wire, place, placement, self.health.get(), &self.rules.packed());
     }
 
     /// A call of one of morsel's scripts, with its body.

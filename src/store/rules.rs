@@ -27,7 +27,7 @@ const SOON: Duration = Duration::from_millis(100);
 const FIRST_ANSWER: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct Slicing {
+pub struct Rules {
     known: RefCell<Vec<Known>>,
     covers: RefCell<Rc<[Cover]>>,
     /// As `slice_limit` in `lua/slices/layout.lua` reads them.
@@ -46,7 +46,7 @@ struct Known {
     is_ripe: bool,
 }
 
-impl Slicing {
+impl Rules {
     #[inline]
     pub fn covers(&self) -> Rc<[Cover]> {
         self.covers.borrow().clone()
@@ -171,23 +171,23 @@ impl Store {
     }
 
     /// Learns the recorded rules, and with `records`, writes those that are missing. The error is Redis's.
-    pub async fn exchange_slicing_rules(&self, records: bool) -> Result<(), Bytes> {
-        let slicing = &self.slicing;
+    pub async fn exchange_rules(&self, records: bool) -> Result<(), Bytes> {
+        let rules = &self.rules;
         if self.health.get().fitness == Fitness::Unknown {
             _ = self.check_health().await;
         }
-        slicing.take_own(&self.current());
+        rules.take_own(&self.current());
         let outcome = self.read_and_record(records && self.may_slice()).await;
         let is_answer = |error: &Bytes| frame::error_text(error).is_some_and(|text| is_denial(&text));
         if outcome.as_ref().err().is_none_or(is_answer) {
-            slicing.in_the_dark.set(false);
+            rules.in_the_dark.set(false);
         }
-        slicing.publish(self.may_slice());
+        rules.publish(self.may_slice());
         outcome
     }
 
     async fn read_and_record(&self, records: bool) -> Result<(), Bytes> {
-        let (link, key) = (self.own(0).shared(Lane::Small), self.namespace.slicing_rules());
+        let (link, key) = (self.own(0).shared(Lane::Small), self.namespace.rules());
         let ask = async |args: &[&[u8]]| link.request(1, |wire| wire.command(args)).checked().await;
         let (asked, reply) = (Instant::now(), ask(&[b"HGETALL", key.as_bytes()]).await);
         self.distance.note(asked.elapsed());
@@ -195,17 +195,17 @@ impl Store {
         let fields: Vec<&[u8]> = frame::elements(&reply).filter_map(frame::bulk).collect();
         let recorded: Vec<Known> =
             fields.as_chunks().0.iter().filter_map(|[field, value]| Known::decode(field, value)).collect();
-        self.slicing.adopt(&recorded);
-        self.slicing.in_the_dark.set(false);
+        self.rules.adopt(&recorded);
+        self.rules.in_the_dark.set(false);
         let is_missing = |rule: &&Known| records && recorded.iter().all(|other| !other.is_same(rule));
-        let missing: Vec<Known> = self.slicing.known.borrow().iter().filter(is_missing).cloned().collect();
-        if missing.is_empty() && !self.slicing.is_ripening() {
+        let missing: Vec<Known> = self.rules.known.borrow().iter().filter(is_missing).cloned().collect();
+        if missing.is_empty() && !self.rules.is_ripening() {
             return Ok(());
         }
         let time = ask(&[b"TIME"]).await?;
         let mut parts = frame::elements(&time).filter_map(frame::bulk).filter_map(resp::integer);
         let now = parts.next().unwrap_or(0) * 1000 + parts.next().unwrap_or(0) / 1000;
-        for rule in self.slicing.known.borrow_mut().iter_mut() {
+        for rule in self.rules.known.borrow_mut().iter_mut() {
             // A time in the future comes from another server's clock.
             rule.since = rule.since.map(|since| since.min(now));
             rule.is_ripe |= rule.since.is_some_and(|since| now - since >= ADOPTION_MILLIS);
@@ -214,61 +214,61 @@ impl Store {
             let since = rule.since.unwrap_or(now);
             let (field, value) = rule.encode(since);
             ask(&[b"HSET", key.as_bytes(), &field, value.as_bytes()]).await?;
-            self.slicing.adopt(&[Known { since: Some(since), ..rule }]);
+            self.rules.adopt(&[Known { since: Some(since), ..rule }]);
         }
         Ok(())
     }
 
     /// Records this morsel's rules, and waits until keys may be sliced under them.
-    pub async fn establish_slicing_rules(&self) -> Result<(), Bytes> {
-        self.exchange_slicing_rules(true).await?;
-        if self.may_slice() && self.slicing.is_ripening() {
+    pub async fn establish_rules(&self) -> Result<(), Bytes> {
+        self.exchange_rules(true).await?;
+        if self.may_slice() && self.rules.is_ripening() {
             tracing::info!("waiting for every morsel to adopt a new rule");
         }
-        while self.may_slice() && self.slicing.is_ripening() {
+        while self.may_slice() && self.rules.is_ripening() {
             sleep(SOON).await;
-            self.exchange_slicing_rules(true).await?;
+            self.exchange_rules(true).await?;
         }
         Ok(())
     }
 
     /// For a dry run: takes every rule as in force, and writes nothing.
-    pub async fn assume_slicing_rules(&self) -> Result<(), Bytes> {
-        let outcome = self.exchange_slicing_rules(false).await;
-        self.slicing.known.borrow_mut().iter_mut().for_each(|rule| rule.is_ripe = true);
-        self.slicing.publish(true);
+    pub async fn assume_rules(&self) -> Result<(), Bytes> {
+        let outcome = self.exchange_rules(false).await;
+        self.rules.known.borrow_mut().iter_mut().for_each(|rule| rule.is_ripe = true);
+        self.rules.publish(true);
         outcome
     }
 
     /// Before the first client. Until Redis has answered, every hash and set is treated with care.
-    pub async fn learn_slicing_rules(&self) {
-        self.slicing.in_the_dark.set(true);
-        self.slicing.take_own(&self.current());
-        self.slicing.publish(false);
-        if let Ok(Ok(())) = timeout(FIRST_ANSWER, self.exchange_slicing_rules(true)).await
-            && self.slicing.is_ripening()
+    pub async fn learn_rules(&self) {
+        self.rules.in_the_dark.set(true);
+        self.rules.take_own(&self.current());
+        self.rules.publish(false);
+        if let Ok(Ok(())) = timeout(FIRST_ANSWER, self.exchange_rules(true)).await
+            && self.rules.is_ripening()
         {
-            _ = timeout(Duration::from_millis(ADOPTION_MILLIS as u64) + POLL, self.establish_slicing_rules()).await;
+            _ = timeout(Duration::from_millis(ADOPTION_MILLIS as u64) + POLL, self.establish_rules()).await;
         }
     }
 
     /// Never returns.
-    pub async fn follow_slicing_rules(&self) {
+    pub async fn follow_rules(&self) {
         loop {
-            sleep(if self.slicing.in_the_dark.get() { SOON } else { POLL }).await;
-            _ = self.exchange_slicing_rules(true).await;
+            sleep(if self.rules.in_the_dark.get() { SOON } else { POLL }).await;
+            _ = self.exchange_rules(true).await;
         }
     }
 
     /// After a database was emptied, or swapped with database 0.
-    pub async fn keep_slicing_rules(&self, db: u32) {
-        if self.slicing.known.borrow().is_empty() {
+    pub async fn keep_rules(&self, db: u32) {
+        if self.rules.known.borrow().is_empty() {
             return;
         }
         if db == 0 {
-            _ = self.exchange_slicing_rules(true).await;
+            _ = self.exchange_rules(true).await;
         } else {
-            self.own(db).shared(Lane::Small).call(&[b"UNLINK", self.namespace.slicing_rules().as_bytes()]).await;
+            self.own(db).shared(Lane::Small).call(&[b"UNLINK", self.namespace.rules().as_bytes()]).await;
         }
     }
 }

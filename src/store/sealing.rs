@@ -4,10 +4,11 @@ use std::num::NonZero;
 
 use bytes::Bytes;
 use tokio::sync::Semaphore;
-use tokio::task::{spawn_blocking, yield_now};
+use tokio::task::spawn_blocking;
 
 use super::Store;
 use crate::format::{Codec, Manifest, Seal};
+use crate::net::give_way;
 
 /// So many bytes take either codec about as long as a hop to another thread does.
 const COMPRESSED_AT_ONCE: usize = 8 * 1024;
@@ -25,7 +26,7 @@ impl Default for Workers {
 impl Workers {
     async fn run<T: Send + 'static>(&self, is_slight: bool, work: impl FnOnce() -> T + Send + 'static) -> T {
         if is_slight {
-            yield_now().await;
+            give_way().await;
             return work();
         }
         let _turn = self.0.acquire().await;
@@ -41,8 +42,7 @@ impl Store {
 
     pub fn seal_for(&self, key: &[u8], may_spread: bool) -> Seal {
         let settings = self.current();
-        let rule =
-            settings.rule_for(key).filter(|_| self.slicing.allows_seal(key) && self.chunk_size_for(key).is_some());
+        let rule = settings.rule_for(key).filter(|_| self.rules.allows_seal(key) && self.chunk_size_for(key).is_some());
         let seal = rule.map(|rule| rule.seal()).unwrap_or_default();
         Seal { spread: seal.spread && may_spread && self.cluster().is_some(), ..seal }
     }

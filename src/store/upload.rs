@@ -11,11 +11,10 @@ use crate::format::{Id, MOST_PARTS, Manifest, Namespace, Tag};
 use crate::resp::{Wire, frame};
 use crate::upstream::{Lane, Lanes, Link, Replies};
 
-/// About how much goes to Redis at once. More would keep small commands waiting for the thread, or for a core.
-const WINDOW: usize = 128 * 1024;
+/// About how much goes to Redis at once. A near Redis gets the next window only when it has answered this one: while
+/// the two work in turn, small commands find both the thread and a core free.
+const WINDOW: usize = 512 * 1024;
 const MOST_CHUNKS_A_WINDOW: usize = 500;
-/// Enough to keep a Redis busy that is near.
-const WINDOWS_IN_FLIGHT: usize = 6;
 /// Chunks are entered in the ledger at least this many at a time.
 const CHUNKS_AN_ENTRY: usize = 32;
 
@@ -89,7 +88,7 @@ impl Upload {
         let fill = |wire: &mut Wire| fill_chunks(wire, &self.store.namespace, &self.manifest, first, chunks);
         self.link.request_more(&self.replies, count, fill);
         self.in_flight.push_back(count + std::mem::take(&mut self.entries_in_flight));
-        self.await_windows(WINDOWS_IN_FLIGHT + self.headroom.bytes / WINDOW - 1).await;
+        self.await_windows(self.headroom.bytes / WINDOW).await;
     }
 
     /// Has the ledger make room for at least so many chunks.

@@ -179,7 +179,7 @@ impl Watch {
     fn check_elements(&self, command: &Command, args: &impl Args, db: u32) {
         let Some(at) = plan::added_to(command) else { return };
         let (key, longest) = (args.at(at), (at + 1..args.count()).map(|at| args.at(at).len()).max().unwrap_or(0));
-        if command.name.starts_with('h') && self.store.slicing.includes(key) {
+        if command.name.starts_with('h') && self.store.rules.includes(key) {
             return;
         }
         let settings = self.store.current();

@@ -40,7 +40,7 @@ struct Named {
 
 pub(super) async fn check(job: &Job, repair: bool) -> Result<Vec<Finding>> {
     job.learn_health().await?;
-    _ = job.store.exchange_slicing_rules(false).await;
+    _ = job.store.exchange_rules(false).await;
     let mut census = Census { strays: strays::run(job, repair).await?, ..Census::default() };
     for database in job.databases().await? {
         census.examine_strings(&database).await?;

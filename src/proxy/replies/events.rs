@@ -51,7 +51,7 @@ pub(in crate::proxy) async fn apply(session: &Session, event: Event) {
         Event::Monitoring => session.monitoring.set(true),
         Event::Flushed(databases) => {
             for db in databases {
-                store.keep_slicing_rules(db).await;
+                store.keep_rules(db).await;
                 if db == 0 {
                     store.write_catalog().await;
                     continue;

@@ -40,7 +40,7 @@ impl Requests<'_> {
             return Ok(());
         }
         let mut plan = self.plan_for(command, &request.args);
-        let mut sliced = plan::sliced(&self.store.slicing.covers(), command, &request.args, plan);
+        let mut sliced = plan::sliced(&self.store.rules.covers(), command, &request.args, plan);
         let for_listeners = matches!(command.treatment, Treatment::Subscription | Treatment::Reset | Treatment::Quit);
         if self.session.only_listens() && !for_listeners
             || (matches!(plan, Plan::Split | Plan::Emulate(_) | Plan::Special) || sliced.is_some())

@@ -114,7 +114,7 @@ impl Requests<'_> {
         let may_track = matches!(self.route, super::Route::Kept) && !call.only_reads();
         let entry = match () {
             () if may_track => Entry::UntrackedHandler(handler),
-            () if self.may_repeat || !self.store.slicing.has_seals() => Entry::LeanHandler(handler),
+            () if self.may_repeat || !self.store.rules.has_seals() => Entry::LeanHandler(handler),
             () => Entry::Handler(handler),
         };
         let script = self.store.script(call.sliced.map_or(entry, |it| Entry::Sliced(it.row)));

@@ -37,7 +37,7 @@ impl Requests<'_> {
         if self.is_congested() {
             return Stop::Congested;
         }
-        let (limits, policy, covers) = (self.limits(), Self::policy(self.store), self.store.slicing.covers());
+        let (limits, policy, covers) = (self.limits(), Self::policy(self.store), self.store.rules.covers());
         let ordinary = limits.admitted && self.reply_mode == ReplyMode::On && !session.only_listens();
         let ordinary = ordinary && !self.after_caching && self.try_route(Lane::Small);
         self.muted = false;

@@ -30,7 +30,7 @@ pub(super) struct Wanted {
 impl Requests<'_> {
     /// `None` if no key of the request is likely to be sealed, or none needs to be unsealed.
     pub(super) fn wanted_by(&self, request: &Taken, plan: Plan) -> Option<Wanted> {
-        let (rules, db) = (&self.store.slicing, self.db());
+        let (rules, db) = (&self.store.rules, self.db());
         if !rules.has_seals() {
             return None;
         }
@@ -58,7 +58,7 @@ impl Requests<'_> {
         }
         // Under its new name, no morsel would expect a sealed value.
         let leaves_rule = matches!(request.command.name, "rename" | "renamenx" | "copy")
-            && !self.store.slicing.may_be_sealed(&request.args[2]);
+            && !self.store.rules.may_be_sealed(&request.args[2]);
         let (tag, mut attempts) = (self.tag_of(&request), 1);
         loop {
             if leaves_rule || plan == Plan::Special {

@@ -223,7 +223,7 @@ end
 function commit_sealed(a)
   return leasing(commit(a, function(key, bytes)
     local value, record = prepare_staged(key, bytes)
-    if value and not record.evicted then
+    if value and record and not record.evicted then
       respect_fence(value, key)
     end
     return value, record

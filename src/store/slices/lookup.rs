@@ -45,7 +45,7 @@ impl Store {
         let asked: Vec<_> = keys.iter().map(|key| link.request(1, |wire| wire.command(&[b"TYPE", key]))).collect();
         for (key, reply) in keys.into_iter().map(|key| page.slice_ref(key)).zip(asked) {
             match reply.checked().await?[1..].trim_ascii_end() {
-                b"hash" | b"set" if self.slicing.includes(&key) => covered.push(key),
+                b"hash" | b"set" if self.rules.includes(&key) => covered.push(key),
                 stored => kept.extend((stored == wanted).then_some(key)),
             }
         }
