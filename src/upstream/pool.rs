@@ -11,6 +11,8 @@ use crate::settings::Upstream;
 
 /// More links than this to a Redis that is not answering would help no one.
 const MOST_SHARED: usize = 4;
+/// Redis takes about one chunk from each link in a turn of its loop, so a few links cost it less than one.
+const BULK_SENDERS: usize = 3;
 const MOST_SPARE: usize = 64;
 
 /// Large requests and chunks share no queue with small commands.
@@ -114,7 +116,8 @@ impl Lanes {
         }
         let mut links = self.shared[lane as usize].borrow_mut();
         links.retain(|link| !link.is_dead());
-        if let Some(link) = links.iter().find(|link| !link.has_script() && !link.is_held_up()) {
+        let is_crowded = |link: &Link| lane == Lane::Bulk && link.load() >= BULK_SENDERS;
+        if let Some(link) = links.iter().find(|link| !link.has_script() && !link.is_held_up() && !is_crowded(link)) {
             return link.clone();
         }
         match links.iter().min_by_key(|link| link.load()) {
