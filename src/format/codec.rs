@@ -5,8 +5,7 @@ use bytes::Bytes;
 const ZSTD_LEVEL: i32 = 3;
 
 /// The manifest and the Lua know the numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
     /// The block format, with no frame.
     Lz4 = 1,
@@ -43,6 +42,15 @@ impl Codec {
             Self::Zstd => zstd::bulk::decompress_to_buffer(packed, &mut plain).ok(),
         };
         (size == Some(length)).then(|| plain.into())
+    }
+}
+
+impl std::str::FromStr for Codec {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_named = |codec: &Self| codec.to_string().eq_ignore_ascii_case(text);
+        [Self::Lz4, Self::Zstd].into_iter().find(is_named).ok_or("expected \"lz4\" or \"zstd\"")
     }
 }
 

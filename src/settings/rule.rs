@@ -21,6 +21,7 @@ pub struct Rule {
     #[serde(default, deserialize_with = "some_string_size")]
     pub chunk_size: Option<usize>,
     /// Applies to each chunk.
+    #[serde(default, deserialize_with = "some_codec")]
     pub compress: Option<Codec>,
     /// True puts a value's chunks on all shards of a cluster.
     #[serde(default)]
@@ -93,4 +94,8 @@ fn some_count<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::E
 
 fn some_string_size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
     values::chunk_size(input).map(Some)
+}
+
+fn some_codec<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Codec>, D::Error> {
+    values::parsed(input).map(Some)
 }

@@ -153,7 +153,7 @@ fn a_misplaced_or_unknown_name_is_refused_by_that_name() {
         ("chunk_size = 64", "chunk_size: "),
         ("[rule]\nmatch = '*'", "rule: "),
         ("[[rule]]\nmatch = '*'\n[[rule]]\nmatch = '*'\nsplit = true", "rule[1]: unknown field `split`"),
-        ("[[rule]]\nmatch = '*'\ncompress = 'gzip'", "rule[0].compress: "),
+        ("[[rule]]\nmatch = '*'\ncompress = 'gzip'", "rule[0].compress: expected \"lz4\" or \"zstd\""),
         ("[[rule]]\nmatch = '*'\nchunk = false\nspread = true", "rule[0].spread: contradicts chunk = false"),
         ("[[rule]]\nmatch = '*'\nslice_above = 10", "rule[0].slice_above: needs slice = true"),
         ("[[rule]]\nmatch = '*'\nslice = true\nslice_above = 5001", "rule[0].slice_above: must be at most 5000"),
