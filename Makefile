@@ -11,7 +11,7 @@ demo: ## Store a large value through morsel in a throwaway Redis, and serve unti
 
 test: ## Run the tests, which start their own servers
 	@.ci/install cargo cc redis-server redis-cli
-	cargo test
+	cargo test -- --test-threads 3
 
 test-clients: ## Run real client libraries through morsel
 	@.ci/install cargo cc redis-server

@@ -66,3 +66,10 @@ fn the_janitor_does_not_break_a_watch() {
     outlast_grace();
     assert_eq!(client.pipeline(&commands("MULTI; GET k; EXEC"))[2], Reply::array([Reply::bulk(big())]));
 }
+
+#[test]
+fn a_value_is_read_before_the_transaction_renames_and_flushes_it() {
+    let twin = Twin::start();
+    twin.agree("SET a $big; MULTI; GET a; RENAME a b; FLUSHDB; EXEC");
+    twin.agree("SET a $big; MULTI; GET a; EVAL `redis.call('RENAME', 'a', ARGV[1])` 0 b; FLUSHDB; EXEC");
+}

@@ -49,6 +49,8 @@ impl Requests<'_> {
         {
             (plan, sliced) = (Plan::Forward, None);
         }
+        let db = self.db();
+        self.transaction.iter_mut().for_each(|transaction| transaction.note_renaming(db, &request));
         match self.wanted_by(&request, plan) {
             Some(wanted) => Box::pin(self.execute_unsealed(request, plan, sliced, wanted)).await,
             None => self.execute(request, plan, sliced).await,

@@ -47,6 +47,8 @@ const MOST_UNREAD: usize = 64 << 20;
 
 /// The memory that an argument takes besides its bytes.
 const ARGUMENT_COST: usize = 48;
+/// A script's longer arguments are not taken for names of keys.
+const LONGEST_NAME: usize = 1024;
 
 /// A whole request, taken out of the input.
 #[derive(Clone)]

@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use futures_util::future::join_all;
 
-use super::{Requests, Taken};
+use super::{LONGEST_NAME, Requests, Taken};
 use crate::command::{Sliced, Treatment};
 use crate::plan::{self, Need, Plan};
 use crate::proxy::expect::Call;
@@ -15,8 +15,6 @@ use crate::proxy::session::Closed;
 
 /// SORT may meet a sealed value for each element, and a writer may seal a key again and again.
 const MOST_ATTEMPTS: usize = 10_000;
-/// A script's longer arguments are not taken for names of keys.
-const LONGEST_NAME: usize = 1024;
 
 /// Keys in a database that must be unsealed before a command runs.
 pub(super) struct Wanted {

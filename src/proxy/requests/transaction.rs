@@ -10,8 +10,9 @@ use bytes::Bytes;
 
 use super::routing::LARGE_REQUEST;
 use super::sealed::Wanted;
-use super::{Requests, Taken};
+use super::{LONGEST_NAME, Requests, Taken};
 use crate::command::Args;
+use crate::command::Treatment::{Aware, Eval, EvalSha, FCall};
 use crate::format::{Manifest, Tag};
 use crate::plan::Plan;
 use crate::proxy::expect::{Event, Expect, Reading};
@@ -63,6 +64,14 @@ impl Transaction {
         self.reads.number(db);
         self.reads.bulk(key);
         self.read_count += 1;
+    }
+
+    /// A value that has been read may have another name by the time of a flush: most likely one of these arguments.
+    pub fn note_renaming(&mut self, db: u32, request: &Taken) {
+        let may_rename = matches!(request.command.treatment, Aware("on_rename") | Eval | EvalSha | FCall);
+        if may_rename && self.read_count > 0 {
+            request.args.iter().skip(2).filter(|arg| arg.len() <= LONGEST_NAME).for_each(|arg| self.note_read(db, arg));
+        }
     }
 }
 

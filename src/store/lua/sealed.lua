@@ -126,7 +126,7 @@ end
 ---@type fun(holder: string, key: string)
 function raise_fence(holder, key)
   call('zadd', base .. 'fences', 0, string.format('%s%015d%s', redis.sha1hex(key), now() + FENCE_TERM, holder))
-  call('pexpire', base .. 'fences', FENCE_TERM)
+  call('pexpireat', base .. 'fences', string.format('%d', now() + FENCE_TERM))
 end
 
 ---@type fun(holder: string, key: string)
