@@ -48,6 +48,9 @@ fn a_sliced_key_is_out_of_reach_from_another_slot() {
         let script = format!("return redis.call({call})");
         client.fails(cmd!("EVAL", script.as_bytes(), "1 f"), "only in the slot of the keys that it declares");
     }
+    let across = cmd!("EVAL", b"return redis.call('SINTERSTORE', KEYS[1], 'f', KEYS[1])", "1 ss{b}");
+    assert!(client.call(across).is_error(""));
+    assert_eq!(client.call("SCARD ss{b}"), Reply::Int(100));
     client.run("ACL SETUSER reader on >pw ~* +@all");
     for login in ["PING", "AUTH reader pw"] {
         client.run(login);

@@ -118,6 +118,14 @@ fn program(grammar: &Grammar, seed: u64, may_flush: bool) -> (Protocol, Vec<Step
             "SCAN" => in_cluster && !in_script,
             "FLUSHDB" => in_cluster || !may_flush,
             "DBSIZE" | "SWAPDB" => in_cluster,
+            // morsel splits these by slot, where the oracle refuses them.
+            "DEL" | "UNLINK" | "EXISTS" | "TOUCH" | "MGET" => {
+                !in_script && command.0[1..].iter().any(|key| !key.starts_with(grammar.tag.as_bytes()))
+            }
+            // A spoilt key may be on another node, and the oracle has only one.
+            "ZUNION" | "ZINTER" | "ZDIFF" | "ZINTERCARD" | "SINTERCARD" => {
+                in_script && command.0.get(2).is_some_and(|key| !key.starts_with(grammar.tag.as_bytes()))
+            }
             _ => false,
         };
         if !is_unfit {

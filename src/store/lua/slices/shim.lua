@@ -33,6 +33,14 @@ function as_resp3(reply, shape)
   return (shape == 'map' or shape == 'set') and { [shape] = shaped } or shaped
 end
 
+-- A handler asks about one key at a time, so Redis would not see that they are in several slots.
+---@type fun(a: Args): table?
+function refuse_cross_slot(a)
+  local keys = placement > 0 and #a > 2 and #a < BATCH and try('command', 'getkeys', unpack(a))
+  local reply = keys and keys[2] and try('exists', unpack(keys))
+  return failure(reply) and reply or nil
+end
+
 -- Runs a handler, which expects RESP2, for a script that may have chosen RESP3.
 ---@type fun(a: Args, handler: function, shape: string?, option: string?): any
 function serve_script(a, handler, shape, option)
@@ -61,5 +69,5 @@ sliced_rows = {}
 ---@type fun(name: string): [function, integer]
 function sliced_entry_for(name)
   local handler, arity, shape, option = unpack(sliced_rows[name])
-  return { function(a) return serve_script(a, handler, shape, option) end, arity }
+  return { function(a) return refuse_cross_slot(a) or serve_script(a, handler, shape, option) end, arity }
 end
