@@ -24,7 +24,7 @@ differential: ## Compare random programs with a plain Redis for 10 minutes
 docs: ## Write the table of commands
 	MORSEL_WRITE_DOCS=1 cargo test --test integration manual::
 
-faults: ## Check linearizability under 1,000 faults, and run the other slow failure tests (15 minutes)
+faults: ## Check linearizability under 1,000 faults, and run the other slow failure tests (half an hour)
 	@.ci/install cargo cc redis-server libnss_wrapper.so
 	cargo test --test integration -- --ignored --nocapture --test-threads 1 faults:: limits:: operation::
 
