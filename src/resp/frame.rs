@@ -73,3 +73,8 @@ pub fn arguments(request: &Bytes) -> Vec<Bytes> {
 pub fn contains(frame: &[u8], needle: &[u8]) -> bool {
     memchr::memmem::find(frame, needle).is_some()
 }
+
+/// A whole reply, with an error reply as the error.
+pub fn checked(reply: Bytes) -> Result<Bytes, Bytes> {
+    if is_error(&reply) { Err(reply) } else { Ok(reply) }
+}

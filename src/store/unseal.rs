@@ -12,7 +12,8 @@ use tokio::sync::Mutex;
 use super::{DAMAGED, Download, Entry, Loss, Miss, Snapshot, Store, Upload};
 use crate::format::{Id, Manifest, Tag};
 use crate::plan::Need;
-use crate::resp::{Wire, frame};
+use crate::resp::Wire;
+use crate::resp::frame::{self, checked};
 use crate::upstream::{Lane, Lanes};
 
 /// Ends the guard of a client's script that must not begin while one of its keys is spread.
@@ -160,8 +161,4 @@ impl Store {
         }
         Ok(())
     }
-}
-
-fn checked(reply: Bytes) -> Result<Bytes, Bytes> {
-    if frame::is_error(&reply) { Err(reply) } else { Ok(reply) }
 }

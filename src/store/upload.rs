@@ -180,7 +180,7 @@ impl Store {
         let reply = self
             .run_in(lanes, manifest.tag, Entry::Function("verify"), &[&manifest.encode(&self.namespace), owner])
             .await;
-        if frame::is_error(&reply) { Err(reply) } else { Ok(()) }
+        frame::checked(reply).map(drop)
     }
 }
 

@@ -240,8 +240,7 @@ impl Replies {
 
     /// The next reply, with an error reply as the error.
     pub async fn checked(&self) -> Result<Bytes, Bytes> {
-        let reply = self.next().await;
-        if frame::is_error(&reply) { Err(reply) } else { Ok(reply) }
+        frame::checked(self.next().await)
     }
 }
 
