@@ -11,7 +11,8 @@ use morsel::text::Key;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Common {
-    /// Redis, as redis://[USER:PASSWORD@]HOST:PORT, rediss://… or unix:///PATH [default: redis://127.0.0.1:6379]
+    /// Redis, as redis://[USER:PASSWORD@]HOST:PORT, rediss://…, redis+sentinel://… or unix:///PATH
+    /// [default: redis://127.0.0.1:6379]
     #[arg(long, global = true, value_name = "URL")]
     upstream: Option<String>,
 
