@@ -65,8 +65,8 @@ pub enum Keys {
     TargetThenCounted,
     /// The first half of what follows STREAMS.
     Streams,
-    /// The first argument, and what follows STORE or STOREDIST.
-    Stored,
+    /// The first argument, and what follows STORE or STOREDIST among the options, which start here.
+    Stored(u8),
     Migrated,
     /// STRALGO's two, after KEYS.
     Compared,
@@ -104,8 +104,8 @@ impl Keys {
                 let first = after(1, "streams");
                 (first..first + (args.count() - first) / 2, 1, None)
             }
-            Self::Stored => {
-                let stores = options(args, 2).filter(|&at| args.is(at, "store") || args.is(at, "storedist"));
+            Self::Stored(start) => {
+                let stores = options(args, start.into()).filter(|&at| args.is(at, "store") || args.is(at, "storedist"));
                 (1..2, 1, stores.last().map(|at| at + 1))
             }
             Self::Migrated if args.at(3).is_empty() => (after(6, "keys")..args.count(), 1, None),

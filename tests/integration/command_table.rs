@@ -93,7 +93,7 @@ fn keys_that_move_are_found_where_the_server_finds_them() {
         "blmpop 0 2 a b LEFT; bzmpop 0 2 a b MIN; lmpop 2 a b LEFT; zmpop 1 a MIN COUNT 2; sintercard 2 a b LIMIT 1;
          eval s 2 a b c; eval_ro s 1 a b; evalsha s 1 a b; evalsha_ro s 1 a b; fcall f 1 a b; fcall_ro f 2 a b;
          georadius a 0 0 1 m STORE b; georadius a 0 0 1 m STOREDIST b; georadiusbymember a x 1 m COUNT 1 STORE b;
-         migrate h 1 a 0 1; migrate h 1 `` 0 1 COPY KEYS a b;
+         georadiusbymember a store 1 m; migrate h 1 a 0 1; migrate h 1 `` 0 1 COPY KEYS a b;
          msetex 2 a 1 b 2 EX 5; sort a; sort a BY w LIMIT 0 1 STORE b; stralgo LCS KEYS a b LEN;
          xread COUNT 1 STREAMS a b 0 0; xreadgroup GROUP g c STREAMS a >;
          sort a GET store STORE b; sort a STORE b STORE c; xreadgroup GROUP streams c STREAMS a >;
