@@ -145,8 +145,10 @@ impl Watch {
     fn count_large_reply(&self, request: &Bytes, size: usize, db: u32) {
         let args = frame::arguments(request);
         let command = self.commands.find(args.at(0));
-        let request = Uncounted { keys: keys_of(command, &args, db), size: 0, arguments: args.len() };
-        self.count(command, request, None, size, 1);
+        let mut keys = keys_of(command, &args, db);
+        // In a cluster, a script that stands in for a command declares the guard too.
+        keys.retain(|(_, key)| !self.store.namespace.owns(&key.0));
+        self.count(command, Uncounted { keys, size: 0, arguments: args.len() }, None, size, 1);
     }
 
     /// `size` is the reply's, unless it has been counted.

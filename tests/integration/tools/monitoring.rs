@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::watched::Watched;
 use super::{AWKWARD_KEYS, fill, keys_in};
-use crate::support::{KIB, MIB, Redis, Reply, big, cmd, eventually, payload};
+use crate::support::{Cluster, KIB, MIB, Redis, Reply, big, cmd, eventually, payload};
 
 #[test]
 fn the_counters_say_what_happened_and_name_no_key() {
@@ -55,6 +55,17 @@ fn each_reply_of_a_pipeline_counts_for_its_own_key() {
     keys.sort_by_key(|it| it["bytes_per_second"].as_f64().unwrap() as u64);
     assert_eq!(keys_in(&keys.into()), ["a", "d", "c", "b", "chunked"]);
     assert_eq!(watched.metric(r#"value_size_bytes_count{direction="read"}"#), Some(9.0));
+}
+
+#[test]
+fn a_read_that_runs_as_a_script_on_a_cluster_counts_for_the_clients_key_alone() {
+    let cluster = Cluster::start();
+    let node = &cluster.primaries[cluster.owner("k")];
+    node.client().run("SET k $big");
+    let watched = Watched::start(node, |morsel| morsel);
+    watched.client().run("GETRANGE k 0 -1");
+    eventually("the key is listed", || keys_in(&watched.keys()["busiest_keys"]).contains(&"k"));
+    assert_eq!(keys_in(&watched.keys()["busiest_keys"]), ["k"]);
 }
 
 #[test]
