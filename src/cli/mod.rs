@@ -13,6 +13,7 @@ mod migrate;
 mod ready;
 mod reload;
 mod restore;
+mod runtime;
 mod scan;
 mod serve;
 mod terminal;

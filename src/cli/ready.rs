@@ -8,7 +8,7 @@ use morsel::net::{Address, Connector};
 use morsel::settings;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::Common;
+use super::{Common, runtime};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const LONGEST_RESPONSE: u64 = 4096;
@@ -32,9 +32,7 @@ impl Ready {
     pub fn run(self, common: Common) -> anyhow::Result<ExitCode> {
         let address = common.load_settings([("admin.listen", self.admin)])?.admin.listen;
         let address = address.ok_or_else(|| settings::Error::invalid("admin.listen", "must be set, as by --admin"))?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let response = runtime.block_on(async { tokio::time::timeout(PATIENCE, ask(&address)).await? });
-        runtime.shutdown_background();
+        let response = runtime::block_on(async { tokio::time::timeout(PATIENCE, ask(&address)).await? })?;
         let response = response.with_context(|| format!("no answer from {address}"))?;
         let (head, body) = response.split_once("\r\n\r\n").context("the answer is not HTTP")?;
         anyhow::ensure!(head.split(' ').nth(1) == Some("200"), "not ready: {}", body.trim_end().escape_debug());

@@ -9,10 +9,10 @@ use morsel::net::{Address, Listener, tls};
 use morsel::proxy::{self, Proxy};
 use morsel::settings::Settings;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::{LocalSet, spawn_local};
+use tokio::task::spawn_local;
 
 use super::reload::Reloader;
-use super::{Common, logging};
+use super::{Common, logging, runtime};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -59,8 +59,7 @@ impl Serve {
         logging::start(&settings.log);
         raise_open_files_limit(settings.limits.max_clients);
 
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let outcome = LocalSet::new().block_on(&runtime, async {
+        runtime::block_on(async {
             let shutdown = shutdown_signal().context("cannot handle signals")?;
             let hangups = signal(SignalKind::hangup()).context("cannot handle signals")?;
             let listener = bind(&settings.server.listen, tls.clone()).await?;
@@ -78,10 +77,7 @@ impl Serve {
                 () = proxy.watch.run() => {}
             }
             Ok(ExitCode::SUCCESS)
-        });
-        // Dropping the runtime would wait for any name look-up that is stuck.
-        runtime.shutdown_background();
-        outcome
+        })?
     }
 }
 

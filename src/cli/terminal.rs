@@ -12,7 +12,8 @@ use morsel::settings::Settings;
 use morsel::store::Store;
 use morsel::upstream::{Pool, Target};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::LocalSet;
+
+use super::runtime;
 
 const REDRAW: Duration = Duration::from_millis(100);
 const BAR: &str = "{bar:30} {percent:>3}% of {human_len} keys, {elapsed} {wide_msg}";
@@ -45,18 +46,15 @@ impl Terminal {
 
     /// The outer error is this process's, and the inner one the job's.
     pub fn run<T>(&self, work: impl Future<Output = audit::Result<T>>) -> anyhow::Result<audit::Result<T>> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let outcome = LocalSet::new().block_on(&runtime, async {
+        let outcome = runtime::block_on(async {
             tokio::select! {
                 // The handlers must be in place before the work starts.
                 biased;
                 signals = self.attend() => signals.context("cannot handle signals").map(|()| Err(audit::Error::Interrupted)),
                 outcome = self.job.supervise(work) => Ok(outcome),
             }
-        });
+        })?;
         self.bar.finish_and_clear();
-        // Dropping the runtime would wait for any name look-up that is stuck.
-        runtime.shutdown_background();
         self.broken.take().map_or(outcome, |error| Err(error.into()))
     }
 

@@ -1,7 +1,7 @@
 //! Outgoing connections.
 
+use std::io;
 use std::time::Duration;
-use std::{fmt, io};
 
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::rustls::pki_types::ServerName;
@@ -60,11 +60,5 @@ impl Connector {
         // Boxed, or a kilobyte of handshake state would be part of every future that may connect.
         let secured = Box::pin(tls.connector().connect(name, socket)).await?;
         Ok(stream::split_tls(secured.into()))
-    }
-}
-
-impl fmt::Display for Connector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.address.fmt(f)
     }
 }

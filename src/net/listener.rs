@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::time::Duration;
-use std::{fmt, fs, io};
+use std::{fs, io};
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixSocket, UnixStream};
 
@@ -102,7 +102,7 @@ async fn is_abandoned_socket(path: &Path) -> bool {
         && UnixStream::connect(path).await.is_err_and(|error| error.kind() == io::ErrorKind::ConnectionRefused)
 }
 
-/// A client that has connected and not yet been spoken to. Displays as the client's address.
+/// A client that has connected and not yet been spoken to.
 #[derive(Debug)]
 pub struct Incoming(Accepted);
 
@@ -142,15 +142,6 @@ impl Incoming {
         // Boxed, or every client's task would carry the handshake's state for life.
         let secured = Box::pin(stream::within(HANDSHAKE_TIMEOUT, tls.acceptor().accept(socket))).await?;
         Ok(stream::split_tls(secured.into()))
-    }
-}
-
-impl fmt::Display for Incoming {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Accepted::Tcp { peer, .. } => peer.fmt(f),
-            Accepted::Unix(_) => f.write_str("unix"),
-        }
     }
 }
 
