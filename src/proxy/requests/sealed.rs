@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 
 use super::{LONGEST_NAME, Requests, Taken};
 use crate::command::{Sliced, Treatment};
+use crate::format::Id;
 use crate::plan::{self, Need, Plan};
 use crate::proxy::expect::Call;
 use crate::proxy::rights::{self, Chunking};
@@ -63,11 +64,8 @@ impl Requests<'_> {
                 self.unseal_ahead(&wanted).await;
             }
             self.may_repeat = attempts < MOST_ATTEMPTS;
-            let outcome = self.execute(request.clone(), plan, sliced).await;
-            self.may_repeat = false;
-            outcome?;
-            self.await_replies().await;
-            let Some(id) = self.session.met_sealed.take() else { return Ok(()) };
+            self.execute(request.clone(), plan, sliced).await?;
+            let Some(id) = self.await_attempt().await else { return Ok(()) };
             // Where nothing can be written, as on a replica, a last attempt expands what it needs inside Redis.
             let is_unsealed = self.store.unseal_named(&self.session.lanes(), tag, id, wanted.need).await.is_ok();
             attempts = if is_unsealed { attempts + 1 } else { MOST_ATTEMPTS };
@@ -99,9 +97,7 @@ impl Requests<'_> {
             self.route_for(call.args.iter().map(Bytes::len).sum()).await;
             self.may_repeat = attempt < MOST_ATTEMPTS;
             self.call(call.again(), "commit_sealed", rights, None).await;
-            self.may_repeat = false;
-            self.await_replies().await;
-            let Some(id) = self.session.met_sealed.take() else {
+            let Some(id) = self.await_attempt().await else {
                 join_all(uploads.iter().map(|upload| self.store.align_parts(&upload.lanes, &upload.manifest))).await;
                 return;
             };
@@ -114,6 +110,13 @@ impl Requests<'_> {
                 return self.refuse(error).await;
             }
         }
+    }
+
+    /// Waits for the answer to what was just sent. Returns the sealed value that kept it from running, if one did.
+    async fn await_attempt(&mut self) -> Option<Id> {
+        self.may_repeat = false;
+        self.await_replies().await;
+        self.session.met_sealed.take()
     }
 
     /// A failure is left for the command to meet.

@@ -177,8 +177,7 @@ impl Requests<'_> {
     /// For a user who may not run morsel's scripts: it may read plain keys. A write could get round a `migrate`.
     async fn pass_unless_sliced(&mut self, request: Taken, plan: Plan, missing: &str) {
         let names_all_keys = !matches!(request.command.name, "scan" | "sort_ro");
-        let keys: Vec<Bytes> =
-            request.command.keys.positions(&request.args).map(|at| request.args[at].clone()).collect();
+        let keys = request.keys();
         self.await_replies().await;
         let lanes = self.store.upkeep_lanes(&self.lanes_ahead());
         let is_plain = request.command.effect == Effect::Reads
@@ -186,8 +185,7 @@ impl Requests<'_> {
             && !self.store.ask_about(&lanes, "describe_sliced", &keys).await.is_ok_and(|sliced| !sliced.is_empty());
         match plan {
             _ if !is_plain && plan != Plan::Emulate("on_expire") => {
-                let refusal: Option<Bytes> = rights::verdict(&self.session.lanes(), &request.args).await;
-                self.refuse(refusal.unwrap_or_else(|| rights::lacks(missing))).await;
+                self.refuse_natively_or(&request.args, rights::lacks(missing)).await;
             }
             Plan::Emulate(handler) => self.emulate(request, handler).await,
             _ => self.pass(request, plan).await,
