@@ -2,8 +2,10 @@
 
 use bytes::Bytes;
 
-use super::database::{Database, checked, parts};
+use super::database::Database;
+use super::replies::{checked, parts};
 use super::{Error, Result};
+use crate::format::Manifest;
 use crate::resp::frame;
 use crate::store::Eviction;
 use crate::text::Key;
@@ -62,9 +64,19 @@ impl Database<'_> {
             wire.command(&[b"WATCH", key]);
         });
         let reply = self.script(self.job.store.tag_of(key), function, &[key]).await;
-        checked(replies.next().await)?;
-        checked(replies.next().await)?;
+        replies.checked().await?;
+        replies.checked().await?;
         reply
+    }
+
+    /// Ends the open transaction with a function that takes a manifest and its key. Returns the reply to EXEC.
+    pub(super) async fn exec_after(&self, function: &'static str, manifest: Manifest, key: &[u8]) -> Result<Bytes> {
+        let replies = self.link().request(2, |wire| {
+            self.write_script(wire, manifest.tag, function, &[&manifest.encode(&self.job.store.namespace), key]);
+            wire.command(&[b"EXEC"]);
+        });
+        replies.checked().await?;
+        Ok(replies.checked().await?)
     }
 
     /// Whether a second copy of a value would make Redis refuse its other clients' writes.
@@ -90,7 +102,6 @@ pub(super) fn executed<const N: usize>(reply: Bytes) -> Result<Option<[Bytes; N]
     if frame::is_nil(&reply) {
         return Ok(None);
     }
-    let reply = checked(reply)?;
     let replies = parts::<N>(&reply)?.map(|part| reply.slice_ref(part));
     replies.iter().try_for_each(|part| checked(part.clone()).map(drop))?;
     Ok(Some(replies))

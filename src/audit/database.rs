@@ -1,4 +1,4 @@
-//! A job's own connection to one database, and the reading of its replies.
+//! A job's own connection to one database.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
+use super::replies::{checked, is_closed_key, natural, of_its_type};
 use super::{Error, Job, Result};
 use crate::format::{MANIFEST_LEN, Manifest, Tag, Unreadable};
 use crate::resp::{Wire, frame};
@@ -145,35 +146,4 @@ impl<'a> Database<'a> {
         let is_small = |(key, size): &(Bytes, Bytes)| natural(size) < Some(MOST_MANIFEST_MEMORY + 2 * key.len() as u64);
         keys.into_iter().zip(sizes).filter(is_small).map(|(key, _)| key).collect()
     }
-}
-
-pub(super) fn checked(reply: Bytes) -> Result<Bytes> {
-    match frame::error_text(&reply) {
-        Some(error) => Err(Error::Redis(error.trim_start_matches("ERR morsel: ").to_owned())),
-        None => Ok(reply),
-    }
-}
-
-/// The ACL forbids the key, not the command.
-pub(super) fn is_closed_key(reply: &[u8]) -> bool {
-    reply.starts_with(b"-NOPERM") && frame::contains(reply, b"to access")
-}
-
-/// `None` if the key has been replaced by one of another type.
-pub(super) fn of_its_type(reply: Bytes) -> Result<Option<Bytes>> {
-    if reply.starts_with(b"-WRONGTYPE") { Ok(None) } else { checked(reply).map(Some) }
-}
-
-/// The elements of an array that must have `N`.
-pub(super) fn parts<const N: usize>(reply: &[u8]) -> Result<[&[u8]; N]> {
-    frame::elements(reply).collect::<Vec<_>>().try_into().map_err(|_| Error::Unexpected)
-}
-
-/// `None` for nil or a negative number, which is how Redis says that there is none.
-pub(super) fn natural(reply: &[u8]) -> Option<u64> {
-    frame::integer(reply)?.try_into().ok()
-}
-
-pub(super) fn naturals<const N: usize>(reply: &[u8]) -> Result<[u64; N]> {
-    Ok(parts(reply)?.map(|part| natural(part).unwrap_or(0)))
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::database::{checked, natural};
 use super::ledger::Part;
+use super::replies::{checked, natural};
 use super::{Error, Job, Result};
 
 /// UNLINK frees strings and small collections on the spot, so a step is short.

@@ -3,11 +3,13 @@
 use bytes::Bytes;
 
 use super::Result;
-use super::database::{Database, natural, naturals, of_its_type};
+use super::database::Database;
+use super::replies::{natural, naturals, of_its_type};
 use crate::format::{ChunkKeys, Manifest};
 
 const CHUNKS_A_STEP: usize = 500;
 const VALUES_A_STEP: usize = 50;
+const MOST_SAMPLED_CHUNKS: usize = 4;
 
 /// The state of one value's chunks.
 #[derive(Debug, Default)]
@@ -41,6 +43,22 @@ impl Database<'_> {
         let keys =
             if is_spread { namespace.stored_chunks(manifest) } else { namespace.chunks(manifest.tag, manifest.id) };
         Ok(self.ask_chunks(b"STRLEN", keys, manifest.chunks()).await?.into_iter().sum())
+    }
+
+    /// About how much the parts of a compressed value hold. MEMORY USAGE makes no chunk look used.
+    pub async fn estimate_parts(&self, manifest: &Manifest) -> Result<u64> {
+        self.job.rest().await?;
+        let (mut keys, chunks) = (self.job.store.namespace.stored_chunks(manifest), manifest.chunks());
+        let count = chunks.min(MOST_SAMPLED_CHUNKS);
+        let samples = Vec::from_iter((0..count).map(|sample| sample * chunks / count));
+        let sizes = self.each(&samples, |wire, &index| wire.command(&[b"MEMORY", b"USAGE", keys.at(index)])).await;
+        let (mut stored, mut plain) = (0, 0);
+        for (index, size) in samples.into_iter().zip(sizes) {
+            let length = manifest.chunk_length(index) as u64;
+            stored += natural(&size).unwrap_or(length).min(length);
+            plain += length;
+        }
+        Ok(manifest.length as u64 * stored / plain.max(1))
     }
 
     /// No script can see them. STRLEN would make those that Redis may evict look used.

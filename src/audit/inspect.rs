@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 
-use super::database::{Database, natural};
+use super::database::Database;
 use super::measure::{Gauge, Measured};
+use super::replies::natural;
 use super::report::Kind;
 use super::{Job, Result, scan};
 use crate::format::Manifest;

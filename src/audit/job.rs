@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
-use super::database::{Database, checked};
+use super::database::Database;
 use super::info::{self, Info};
+use super::replies::checked;
 use super::{Error, Result};
 use crate::plan::Refusal;
 use crate::resp::frame;

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use foldhash::HashMap;
 
-use super::database::{Database, natural, naturals, parts};
+use super::database::Database;
+use super::replies::{natural, naturals, parts};
 use super::report::{ChunkedValue, Kind};
 use super::{Error, Result};
 use crate::format::{Manifest, Tag};
@@ -117,7 +118,7 @@ impl Database<'_> {
 
     /// Gives `visit` each chunked value and sliced key in the job's scope.
     pub async fn held_values(&self, mut visit: impl FnMut(ChunkedValue)) -> Result<()> {
-        let (db, mut others) = (self.number, HashMap::default());
+        let (db, mut others, mut unmeasured) = (self.number, HashMap::default(), Vec::new());
         let take = |reply: &Bytes| {
             let [_, values] = parts(reply)?;
             for value in frame::elements(values) {
@@ -127,12 +128,18 @@ impl Database<'_> {
                     frame::bulk(mark).and_then(|it| Manifest::decode(it, &self.job.store.namespace))
                 {
                     let (bytes, chunks) = (manifest.length as u64, manifest.chunks() as u64);
-                    visit(ChunkedValue {
+                    let value = ChunkedValue {
                         stored_bytes: natural(stored).unwrap_or(bytes).min(bytes),
                         compress: manifest.seal.codec.map(|codec| codec.to_string()),
                         spread: natural(spread) == Some(1),
                         ..ChunkedValue::plain(db, key, Kind::String, bytes, chunks, natural(ttl))
-                    });
+                    };
+                    // The script cannot see chunks in other slots.
+                    if value.spread && value.compress.is_some() {
+                        unmeasured.push((value, manifest));
+                    } else {
+                        visit(value);
+                    }
                 } else if frame::is_nil(mark) {
                     others.insert(Bytes::copy_from_slice(key), natural(ttl));
                 }
@@ -145,6 +152,9 @@ impl Database<'_> {
             self.trace(&[key.into()], &mut part).await?;
         }
         self.walk_ledger(&part, "list_values", Duration::ZERO, take).await?;
+        for (value, manifest) in unmeasured {
+            visit(ChunkedValue { stored_bytes: self.estimate_parts(&manifest).await?, ..value });
+        }
         for it in self.collections(&others.keys().cloned().collect::<Vec<_>>()).await? {
             let Some((kind, sizes)) = Kind::named(it.kind.as_bytes()).zip(it.sizes) else { continue };
             let plain = ChunkedValue::plain(db, &it.key, kind, sizes.bytes, sizes.slices, others[&it.key]);

@@ -6,7 +6,8 @@
 use bytes::Bytes;
 
 use super::Result;
-use super::database::{Database, is_closed_key, natural, of_its_type};
+use super::database::Database;
+use super::replies::{is_closed_key, natural, of_its_type};
 use super::report::Kind;
 use crate::resp::frame;
 

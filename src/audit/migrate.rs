@@ -6,21 +6,22 @@
 use bytes::{Buf, Bytes};
 
 use super::conversion::{executed, no_room};
-use super::database::{Database, checked, natural, naturals, of_its_type};
+use super::database::Database;
 use super::measure::Gauge;
-use super::{Error, Event, Job, Outcome, Result};
+use super::replies::{natural, naturals, of_its_type};
+use super::{Event, Job, Outcome, Result};
 use crate::resp::{Wire, frame};
 use crate::store::{Download, Miss, Snapshot, Upload};
 
 pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Result<()> {
-    if !dry_run {
+    if dry_run {
+        // It needs no right to morsel's keys.
+        _ = job.store.assume_rules().await;
+    } else {
         job.require_primary().await?;
         job.require_rights().await?;
+        job.store.establish_rules().await?;
     }
-    let store = &job.store;
-    let rules = if dry_run { store.assume_rules().await } else { store.establish_rules().await };
-    // A dry run needs no right to morsel's keys.
-    rules.or_else(|error| if dry_run { Ok(()) } else { checked(error).map(drop) })?;
     for database in job.databases().await? {
         database.slice_all(dry_run, &mut tell).await?;
         let mut gauge = Gauge::new(&database, job.store.smallest_chunk_size()).await;
@@ -71,15 +72,10 @@ async fn copy_and_switch(database: &Database<'_>, upload: &mut Upload) -> Result
     if read_back(database, upload).await? != Some(checksum) {
         return Ok(false);
     }
-    let manifest = upload.manifest.encode(&database.job.store.namespace);
     // Outside a transaction, the switch would overwrite a concurrent write.
     database.call(&[b"MULTI"]).await?;
-    let replies = database.link().request(2, |wire| {
-        database.write_script(wire, upload.manifest.tag, "switch_to_chunks", &[&manifest, &upload.owner]);
-        wire.command(&[b"EXEC"]);
-    });
-    checked(replies.next().await)?;
-    Ok(executed(replies.next().await)?.is_some_and(|[switched]| natural(&switched) == Some(1)))
+    let reply = database.exec_after("switch_to_chunks", upload.manifest, &upload.owner).await?;
+    Ok(executed(reply)?.is_some_and(|[switched]| natural(&switched) == Some(1)))
 }
 
 /// Returns the checksum of what it copied, or `None` if the string has become shorter or another type.
@@ -95,7 +91,7 @@ async fn copy(database: &Database<'_>, upload: &mut Upload) -> Result<Option<u32
         offset += wanted;
         database.job.rest().await?;
     }
-    upload.finish().await.or_else(|error| checked(error).map(drop))?;
+    upload.finish().await?;
     Ok(Some(checksum.finalize()))
 }
 
@@ -108,7 +104,7 @@ async fn read_back(database: &Database<'_>, upload: &Upload) -> Result<Option<u3
             Ok(true) => database.job.rest().await?,
             Ok(false) => return Ok(Some(checksum.finalize())),
             Err(Miss::Chunk) => return Ok(None),
-            Err(Miss::Refused(error)) => return checked(error).and(Err(Error::Unexpected)),
+            Err(Miss::Refused(error)) => return Err(error.into()),
         }
         while chunk.has_remaining() {
             checksum.update(chunk.chunk());

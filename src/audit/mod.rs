@@ -3,6 +3,7 @@
 //! Each runs as a [`Job`], in short steps with pauses between them, and holds a bounded amount in memory. Stopping one
 //! at any moment, even by SIGKILL, leaves every key whole. Nothing here prints.
 
+mod collections;
 mod conversion;
 mod database;
 pub mod delete;
@@ -15,6 +16,7 @@ mod ledger;
 mod measure;
 pub mod migrate;
 mod pages;
+mod replies;
 pub mod report;
 pub mod restore;
 pub mod scan;

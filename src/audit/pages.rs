@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 
-use super::database::{Database, parts};
+use super::database::Database;
+use super::replies::parts;
 use super::{Error, Result};
 use crate::glob;
 use crate::resp::frame;

@@ -8,8 +8,9 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::conversion::{executed, no_room};
-use super::database::{Database, checked, natural, parts};
+use super::database::Database;
 use super::ledger::Part;
+use super::replies::{checked, natural, parts};
 use super::{Error, Event, Job, Outcome, Result};
 use crate::format::{Manifest, Unreadable};
 use crate::resp::{Protocol, Wire, frame};
@@ -50,13 +51,16 @@ pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Resul
         }
         visited.push((database, is_plain, part));
     }
-    // The slicing rules in database 0 serve all the others.
-    let keeps_rules = job.scope.db.is_some() || visited.iter().any(|(_, is_plain, _)| !is_plain);
+    let mut settled = Vec::new();
+    for (database, is_plain, part) in visited.into_iter().filter(|_| !dry_run) {
+        let left = database.settle(&part, if covers_all && is_plain { LEASE_LAPSE } else { Duration::ZERO }).await?;
+        settled.push((database, is_plain && left.in_use + left.uploading + left.retired == 0));
+    }
+    // The rules in database 0 serve all the others.
+    let keeps_rules = job.scope.db.is_some() || settled.iter().any(|(_, is_empty)| !is_empty);
     let mut kept = Vec::new();
-    for (database, is_plain, part) in visited.iter().filter(|_| !dry_run) {
-        let left = database.settle(part, if covers_all && *is_plain { LEASE_LAPSE } else { Duration::ZERO }).await?;
-        let is_empty = *is_plain && left.in_use + left.uploading + left.retired == 0;
-        if covers_all && !(is_empty && remove_own_keys(database, keeps_rules).await?) {
+    for (database, is_empty) in settled {
+        if covers_all && !(is_empty && remove_own_keys(&database, keeps_rules).await?) {
             kept.push(database.number);
         }
     }
@@ -86,12 +90,11 @@ async fn join(database: &Database<'_>, key: &[u8]) -> Result<Option<Outcome>> {
     };
     match streamed? {
         Ok(reply) => Ok(executed(reply)?.and_then(|[set, garbage]| (set == frame::OK).then(|| converted(&garbage)))),
-        Err(Miss::Refused(error)) => checked(error).map(|_| None),
-        Err(Miss::Chunk) => match store.explain_loss(&database.lanes, key, manifest).await {
-            Ok(Loss::Damaged) => Ok(Some(Outcome::left("it is damaged: a chunk is missing; delete or overwrite it"))),
-            Ok(_) => Ok(None),
-            Err(error) => checked(error).map(|_| None),
-        },
+        Err(Miss::Refused(error)) => Err(error.into()),
+        Err(Miss::Chunk) => {
+            let is_damaged = store.explain_loss(&database.lanes, key, manifest).await? == Loss::Damaged;
+            Ok(is_damaged.then(|| Outcome::left("it is damaged: a chunk is missing; delete or overwrite it")))
+        }
     }
 }
 
@@ -108,7 +111,7 @@ async fn stream_to_node(
         if node.manifests(vec![Bytes::copy_from_slice(key)]).await?.pop().is_none_or(|(_, now)| now != Ok(manifest)) {
             return changed();
         }
-        stream_into_place(node, key, manifest).await?.map_or_else(|miss| Ok(Err(miss)), |it| checked(it).map(Ok))
+        stream_into_place(node, key, manifest).await
     };
     match streamed.await {
         Err(Error::Redis(error)) if is_redirect(&error) => changed(),
@@ -142,11 +145,7 @@ async fn stream_into_place(
         let discarded = database.call(&[b"DISCARD"]).await;
         return queued.and(discarded).map(|reply| miss.map_or(Ok(reply), Err));
     }
-    let replies = link.request(2, |wire| {
-        database.write_script(wire, manifest.tag, "retire_joined", &[&manifest.encode(&store.namespace), key]);
-        wire.command(&[b"EXEC"]);
-    });
-    Ok(Ok(replies.last_of(2).await))
+    database.exec_after("retire_joined", manifest, key).await.map(Ok)
 }
 
 /// Sends as many bytes as the value has: after a missing chunk, zeros, so that the request can be ended and discarded.

@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 
-use super::database::{Database, checked, natural};
+use super::database::Database;
 use super::measure::{Gauge, Measured};
+use super::replies::{checked, natural};
 use super::report::{BigKey, Facts, Tally};
 use super::{Error, Job, Result};
 use crate::text::{self, Key};

@@ -6,7 +6,8 @@
 use bytes::Bytes;
 use foldhash::HashSet;
 
-use super::database::{Database, natural};
+use super::database::Database;
+use super::replies::natural;
 use super::{Job, Result};
 use crate::format::{Id, Unreadable};
 use crate::resp::frame;

@@ -5,8 +5,9 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::Finding;
-use crate::audit::database::{Database, naturals};
+use crate::audit::database::Database;
 use crate::audit::ledger::Part;
+use crate::audit::replies::naturals;
 use crate::audit::strays::{self, Strays};
 use crate::audit::{Job, Result};
 use crate::text::{self, Key};

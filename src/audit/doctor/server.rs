@@ -5,9 +5,9 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{Finding, refusal};
-use crate::audit::database::natural;
 use crate::audit::info::{self, Info};
 use crate::audit::job::{call, config};
+use crate::audit::replies::natural;
 use crate::audit::{Error, Job, Result};
 use crate::command::Lookup;
 use crate::resp::frame;

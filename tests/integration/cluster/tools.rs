@@ -1,15 +1,11 @@
 //! The subcommands, given one node of a cluster.
 
 use crate::support::*;
+use crate::tools;
 
 #[track_caller]
 fn run(cluster: &Cluster, arguments: &str, code: i32) -> String {
-    let mut command = Morsel::command();
-    command.args(arguments.split(' ')).args(["--upstream", &cluster.primaries[1].url()]);
-    let output = command.env("MORSEL__STORAGE__GRACE", "100ms").env("MORSEL__AUDIT__PACE", "100").output().unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert_eq!(output.status.code(), Some(code), "{arguments}: {out}{err}");
-    out
+    tools::run(&cluster.primaries[1], arguments).exits(code).out
 }
 
 #[test]

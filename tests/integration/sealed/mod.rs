@@ -15,7 +15,7 @@ fn rule(settings: &str) -> String {
 }
 
 /// The bytes in all chunks.
-fn stored_bytes(redis: &Redis) -> usize {
+pub fn stored_bytes(redis: &Redis) -> usize {
     let lengths = Vec::from_iter(redis.chunks().iter().map(|key| cmd!("STRLEN", key)));
     redis.client().pipeline(&lengths).iter().map(|length| length.int() as usize).sum()
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::*;
+use crate::tools::{run, tool};
 
 fn sliced_cluster(slice_above: usize) -> (Morsel, Cluster) {
     let cluster = Cluster::start();
@@ -95,9 +96,9 @@ fn the_subcommands_work_on_every_shard_and_while_a_slot_moves() {
     fill(&mut direct(keys[0]), "HSET s{b}", 0..2000);
     fill(&mut direct(keys[1]), "HSET s{c}", 0..21_000);
     fill(&mut direct(keys[2]), "SADD s{a}", 0..2000);
-    says(node, "migrate --dry-run", 0, "Would split 3 keys");
+    run(node, "migrate --dry-run").exits(0).says("Would split 3 keys");
 
-    let mut migration = Process::spawn(&mut tool(node, "migrate --pace 50"));
+    let mut migration = Process::spawn(&mut tool(&node.url(), "migrate --pace 50"));
     eventually("the copy has begun", || cluster.primaries[1].chunks().len() > 20);
     cluster.begin_move("c").finish();
     cluster.settle();
@@ -106,11 +107,11 @@ fn the_subcommands_work_on_every_shard_and_while_a_slot_moves() {
     assert_eq!(keys.map(|key| stored_type(&cluster, key)), ["set", "set", "hash"]);
     assert_eq!(fields_of(&morsel.client().call("HGETALL s{c}")), filled(22_000));
 
-    says(node, "inspect s{a}", 0, "state       whole");
-    says(node, "scan --format json", 0, "\"elements\": 22000");
-    says(node, "doctor", 3, "3 sliced keys (26,000 elements) whole");
+    run(node, "inspect s{a}").exits(0).says("state       whole");
+    run(node, "scan --format json").exits(0).says("\"elements\": 22000");
+    run(node, "doctor").exits(3).says("3 sliced keys (26,000 elements) whole");
     drop(morsel);
-    says(node, "restore", 0, "None of morsel's keys is left");
+    run(node, "restore").exits(0).says("None of morsel's keys is left");
     assert_eq!(fields_of(&direct(keys[1]).call("HGETALL s{c}")), filled(22_000));
     assert_eq!(direct(keys[2]).call("SCARD s{a}"), Reply::Int(2000));
     assert_eq!(cluster.nodes().map(|node| node.keys("*").len()).sum::<usize>(), 3);

@@ -88,17 +88,3 @@ fn begin_reading(morsel: &Morsel, case: &str) -> Client {
     assert!(!reader.is_silent_for(std::time::Duration::from_secs(60)));
     reader
 }
-
-fn tool(redis: &Redis, words: &str) -> std::process::Command {
-    let mut command = Morsel::command();
-    command.args(["--upstream", &redis.url()]).args(words.split_whitespace());
-    command.env("MORSEL__AUDIT__PACE", "100").env("MORSEL__STORAGE__GRACE", "100ms");
-    command
-}
-
-#[track_caller]
-fn says(redis: &Redis, words: &str, code: i32, part: &str) {
-    let output = tool(redis, words).output().expect("run morsel");
-    let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.code() == Some(code) && text.contains(part), "expected {code} and {part:?}: {text}");
-}

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::*;
+use crate::tools::{Ran, held_at, run, tool};
 
 /// Changes and reads `sh` and `ss` on both servers alike, for as long as `work` takes.
 fn while_in_use(stack: &Stack, oracle: &Redis, work: impl FnOnce()) {
@@ -46,7 +47,7 @@ fn assert_same(mut client: Client, oracle: &Redis) {
 }
 
 fn kill_once(stack: &Stack, words: &str, has_begun: impl Fn() -> bool) {
-    let mut process = Process::spawn(&mut tool(&stack.redis, words));
+    let mut process = Process::spawn(&mut tool(&stack.redis.url(), words));
     eventually("the copy has begun", has_begun);
     process.kill();
 }
@@ -59,17 +60,17 @@ fn keys_in_use_are_sliced_and_restored_and_a_killed_run_loses_nothing() {
         fill(&mut client, "SADD ss", 0..25_000);
         client.run("HSET session big $big; HSET small f v; HSET sh big $big; EXPIRE sh 10000");
     }
-    says(&stack.redis, "scan", 3, "add the rule { match = \"ss\", slice = true }");
-    says(&stack.redis, "migrate --dry-run", 0, "Would split 3 keys");
+    run(&stack.redis, "scan").exits(3).says("add the rule { match = \"ss\", slice = true }");
+    run(&stack.redis, "migrate --dry-run").exits(0).says("Would split 3 keys");
     while_in_use(&stack, &oracle, || {
         kill_once(&stack, "migrate --match sh", || stack.redis.chunks().len() > 20);
-        says(&stack.redis, "migrate", 0, "session");
+        run(&stack.redis, "migrate").exits(0).says("session");
     });
     assert!(is_sliced(&stack, "sh") && is_sliced(&stack, "ss") && is_sliced(&stack, "session"));
     assert_same(stack.client(), &oracle);
-    says(&stack.redis, "migrate", 0, "Split 0 keys");
-    says(&stack.redis, "inspect ss", 0, "type        set");
-    says(&stack.redis, "inspect sh", 0, "state       whole");
+    run(&stack.redis, "migrate").exits(0).says("Split 0 keys");
+    run(&stack.redis, "inspect ss").exits(0).says("type        set");
+    run(&stack.redis, "inspect sh").exits(0).says("state       whole");
 
     // The rule has been recorded, so this one knows it too.
     stack.morsel = Morsel::before(&stack.redis).flags("--mode read").start();
@@ -78,10 +79,10 @@ fn keys_in_use_are_sliced_and_restored_and_a_killed_run_loses_nothing() {
             || stack.redis.keys("morsel:*c:*:0").into_iter().map(|(_, key)| cmd!("SCARD", key)).collect::<Vec<_>>();
         let has_begun = || stack.direct().pipeline(&plain()).iter().any(|size| matches!(size, Reply::Int(1..)));
         kill_once(&stack, "restore --match ss --pace 2", has_begun);
-        says(&stack.redis, "restore --match s?", 0, "Restored 2 values");
+        run(&stack.redis, "restore --match s?").exits(0).says("Restored 2 values");
     });
     assert_same(stack.direct(), &oracle);
-    says(&stack.redis, "restore", 0, "None of morsel's keys is left");
+    run(&stack.redis, "restore").exits(0).says("None of morsel's keys is left");
     assert_eq!(stack.direct().call("HGET session big"), Reply::bulk(big()));
     assert_eq!(stack.redis.keys("morsel:*"), []);
 }
@@ -93,7 +94,7 @@ fn a_key_that_is_replaced_during_its_migration_keeps_its_new_members() {
         stack.client().run("FLUSHALL");
         fill(&mut stack.direct(), "HSET sh", 100..21_000);
         fill(&mut stack.direct(), "HSET sother", 0..100);
-        let mut process = Process::spawn(&mut tool(&stack.redis, "migrate --pace 20"));
+        let mut process = Process::spawn(&mut tool(&stack.redis.url(), "migrate --pace 20"));
         eventually("the copy has begun", || stack.redis.chunks().len() > 3);
         stack.client().run(replace);
         fill(&mut stack.client(), "HSET sh", 0..200);
@@ -110,7 +111,7 @@ fn doctor_finds_a_missing_slice_and_repair_frees_none_that_is_held() {
     fill(&mut morsel.client(), "HSET sh", 0..100);
     morsel.client().run("HSET sh big $big");
     drop(morsel);
-    let examine = |words| String::from_utf8(tool(&redis, words).output().expect("run morsel").stdout).expect("text");
+    let examine = |words| run(&redis, words).out;
     let report = examine("doctor");
     assert!(report.contains("1 sliced key (101 elements) whole") && report.contains("none in the ledger"), "{report}");
 
@@ -121,8 +122,24 @@ fn doctor_finds_a_missing_slice_and_repair_frees_none_that_is_held() {
     assert_eq!(redis.chunks().len(), chunks.len());
 
     redis.client().call(cmd!("DEL", redis.keys("morsel:*c:*:9")[0].1));
-    says(&redis, "doctor", 3, "1 broken value");
-    says(&redis, "inspect sh", 0, "DAMAGED");
-    says(&redis, "restore", 1, "damaged");
+    run(&redis, "doctor").exits(3).says("1 broken value");
+    run(&redis, "inspect sh").exits(0).says("DAMAGED");
+    run(&redis, "restore").exits(1).says("damaged");
     assert_eq!(redis.keys("morsel:*rules").len(), 1);
+}
+
+#[test]
+fn restore_keeps_the_rules_for_a_key_that_was_sliced_behind_it_in_another_database() {
+    let Stack { morsel, redis } = sliced_stack("", 10);
+    let mut client = morsel.client();
+    client.run("SELECT 1; SET plain 1");
+    let (relay, restore) = held_at(&redis, "restore", "function settle_ledger");
+    fill(&mut client, "HSET sh", 0..100);
+    drop(morsel);
+    relay.resume();
+    Ran::after(restore).exits(1).says("morsel's keys stay in database 1");
+    let morsel = Morsel::start(&redis);
+    let mut client = morsel.client();
+    client.ok("SELECT 1");
+    assert_eq!(fields_of(&client.call("HGETALL sh")), filled(100));
 }

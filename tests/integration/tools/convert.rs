@@ -4,20 +4,11 @@ use std::io::Write;
 
 use tempfile::NamedTempFile;
 
-use super::{AWKWARD_KEYS, Ran, run, tool};
-use crate::support::{KIB, MIB, Process, Redis, Relay, Reply, big, cmd, eventually, huge, other, payload};
+use super::{AWKWARD_KEYS, Ran, held_at, run, tool};
+use crate::support::{KIB, MIB, Redis, Reply, big, cmd, eventually, huge, other, payload};
 
 /// The last request before a large value's switch, in either direction.
 const SWITCH: &str = "MULTI\r\n";
-
-/// Starts a subcommand, and stops it at its first request that contains `part`.
-fn held_at(redis: &Redis, words: &str, part: &str) -> (Relay, Process) {
-    let relay = Relay::to(redis.port());
-    relay.hold_requests(part);
-    let process = Process::spawn(&mut tool(&relay.url(), words));
-    relay.wait_until_holding();
-    (relay, process)
-}
 
 #[test]
 fn every_size_in_every_database_goes_there_and_back_with_its_ttl() {

@@ -18,7 +18,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Client, Morsel, Process, Redis, cmd};
+use crate::support::{Client, Morsel, Process, Redis, Relay, cmd};
 
 /// Keys that would break a careless terminal, page, spreadsheet or script.
 const AWKWARD_KEYS: [&[u8]; 6] = [
@@ -32,9 +32,9 @@ const AWKWARD_KEYS: [&[u8]; 6] = [
 
 /// A subcommand that has ended.
 #[derive(Debug)]
-struct Ran {
+pub struct Ran {
     code: i32,
-    out: String,
+    pub out: String,
     err: String,
 }
 
@@ -45,19 +45,19 @@ impl Ran {
         Self { code: output.status.code().expect("an exit code"), out, err }
     }
 
-    fn after(mut process: Process) -> Self {
+    pub fn after(mut process: Process) -> Self {
         let code = process.wait_for_exit().code().expect("an exit code");
         Self { code, out: process.stdout(), err: process.stderr() }
     }
 
     #[track_caller]
-    fn exits(self, code: i32) -> Self {
+    pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, code, "{}{}", self.out, self.err);
         self
     }
 
     #[track_caller]
-    fn says(self, part: &str) -> Self {
+    pub fn says(self, part: &str) -> Self {
         assert!(self.out.contains(part) || self.err.contains(part), "expected {part:?} in:\n{}{}", self.out, self.err);
         self
     }
@@ -75,15 +75,24 @@ impl Ran {
 }
 
 /// A subcommand with no pauses and a short grace.
-fn tool(upstream: &str, words: &str) -> Command {
+pub fn tool(upstream: &str, words: &str) -> Command {
     let mut command = Morsel::command();
     command.args(["--upstream", upstream]).args(words.split_whitespace());
     command.env("MORSEL__AUDIT__PACE", "100").env("MORSEL__STORAGE__GRACE", "100ms");
     command
 }
 
-fn run(redis: &Redis, words: &str) -> Ran {
+pub fn run(redis: &Redis, words: &str) -> Ran {
     Ran::of(&mut tool(&redis.url(), words))
+}
+
+/// Starts a subcommand, and stops it at its first request that contains `part`.
+pub fn held_at(redis: &Redis, words: &str, part: &str) -> (Relay, Process) {
+    let relay = Relay::to(redis.port());
+    relay.hold_requests(part);
+    let process = Process::spawn(&mut tool(&relay.url(), words));
+    relay.wait_until_holding();
+    (relay, process)
 }
 
 /// Adds `count` elements with a command such as `RPUSH list`; `pairs` puts a number before each.

@@ -3,7 +3,7 @@
 use tempfile::NamedTempFile;
 
 use super::{Ran, tool};
-use crate::sealed::record_rule;
+use crate::sealed::{record_rule, stored_bytes};
 use crate::support::*;
 
 /// Runs subcommands with a rule for the keys that start with `z`.
@@ -76,6 +76,22 @@ fn spread_values_are_made_checked_deleted_and_restored_without_a_serving_morsel(
     run("restore").exits(0).says("None of morsel's keys is left");
     assert_eq!(cluster.primaries.iter().map(|node| node.keys("*").len()).sum::<usize>(), 2);
     values.iter().for_each(|(key, value)| assert_eq!(node(key).client().call(cmd!("GET", key)), Reply::bulk(value)));
+}
+
+#[test]
+fn a_value_that_is_spread_and_compressed_counts_with_its_stored_size() {
+    let cluster = Cluster::start();
+    let node = |key: &str| &cluster.primaries[cluster.owner(key)];
+    let run = with_rule(node("0000"), "spread = true\ncompress = 'lz4'");
+    node("z").client().ok(cmd!("SET z", compressible(3 * MIB)));
+    run("migrate").exits(0);
+    let report = run("scan --format json").exits(0).json();
+    let value = &report["chunked"]["values"][0];
+    assert!(value["spread"] == true && value["bytes"] == 3 * MIB, "{value}");
+    let stored: usize = cluster.primaries.iter().map(stored_bytes).sum();
+    for estimate in [&value["stored_bytes"], &report["totals"]["bytes"]] {
+        assert!((stored..2 * stored).contains(&(estimate.as_u64().unwrap() as usize)), "{estimate} for {stored}");
+    }
 }
 
 #[test]
