@@ -1,16 +1,18 @@
 //! What morsel stores: the manifest's bytes and the names of its keys. No I/O and no clock.
 //!
-//! docs/format.md describes the format. The scripts in `store/lua` read and write the same bytes, and alone know the
+//! docs/format.md describes the format. The scripts in `store/lua` read and write the same bytes, and alone read the
 //! ledger's records.
 
 mod codec;
 mod manifest;
 mod names;
+mod record;
 mod tag;
 
 pub use codec::Codec;
 pub use manifest::{Id, MAGIC, MANIFEST_LEN, Manifest, Seal, Unreadable, is_manifest};
 pub use names::{ChunkKeys, Namespace};
+pub use record::{FAR_OFF, FIRST_LOOK, live_record};
 pub use tag::{MOST_PARTS, Place, SLOTS, Tag, slot_of};
 
 /// How much of a value [`is_hyperloglog`] looks at.

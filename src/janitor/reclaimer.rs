@@ -37,7 +37,7 @@ pub(super) async fn run(store: &Store) {
 }
 
 async fn look(store: &Store) {
-    let mut written: Vec<Written> = store.chores.written.take().into_iter().collect();
+    let mut written = store.chores.take_written();
     written.sort_unstable_by_key(|value| value.place);
     let mut scripts =
         written.chunk_by(|a, b| a.place == b.place).flat_map(|same| same.chunks(LOOKS_A_SCRIPT)).peekable();

@@ -138,6 +138,19 @@ pub fn is_conditional(command: &Command, args: &impl Args) -> bool {
         && (3..args.count()).any(|at| args.at(at).get(..2).is_some_and(|start| start.eq_ignore_ascii_case(b"if")))
 }
 
+/// For a write of one value that needs nothing of the old one: whether its key then has a TTL.
+pub fn plain_write_expires(command: &Command, args: &impl Args) -> Option<bool> {
+    let (mut at, mut expires) = (2 + command.value_gap(), command.value_gap() == 2);
+    while at < args.count() {
+        let sets_ttl = ["ex", "px", "exat", "pxat"].iter().any(|option| args.is(at, option));
+        if !sets_ttl && !args.is(at, "nx") && !args.is(at, "xx") {
+            return None;
+        }
+        (at, expires) = (at + 1 + usize::from(sets_ttl), expires || sets_ttl);
+    }
+    matches!(command.name, "set" | "setex" | "psetex" | "setnx").then_some(expires)
+}
+
 /// Whether a reply to this command holds whole string values.
 #[inline]
 pub fn gives_values(command: &Command, args: &impl Args) -> bool {

@@ -49,6 +49,8 @@ pub(super) enum Reading {
     Listing(&'static Command),
     /// A handler of the Lua library ran in the command's place.
     Handled(Box<Call>),
+    /// The command ran last in a transaction of morsel's own, after the so many requests of a flight.
+    Flown(Box<Call>, usize),
     Script(Box<ScriptCall>),
     /// Of FCALL, with the name that the client used, and its slot's tag.
     FunctionCall(Box<(Bytes, Tag)>),

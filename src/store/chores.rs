@@ -17,7 +17,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Chores {
     /// Values to look at now.
-    pub written: RefCell<HashSet<Written>>,
+    written: RefCell<HashSet<Written>>,
+    /// Their bytes, which may all be garbage.
+    written_bytes: Cell<usize>,
     /// Bytes of retired values, for each ledger that has some.
     pub garbage: RefCell<HashMap<Place, usize>>,
     total_garbage: Cell<usize>,
@@ -30,8 +32,18 @@ pub struct Chores {
 
 impl Chores {
     pub fn look_at(&self, written: impl IntoIterator<Item = Written>) {
-        self.written.borrow_mut().extend(written);
+        for value in written {
+            if self.written.borrow_mut().insert(value) {
+                self.written_bytes.update(|bytes| bytes + value.length);
+            }
+        }
         self.wake_reclaimer.notify_one();
+    }
+
+    pub fn take_written(&self) -> Vec<Written> {
+        self.written_bytes.set(0);
+        self.room.notify_waiters();
+        self.written.take().into_iter().collect()
     }
 
     pub fn note_write(&self) {
@@ -85,7 +97,8 @@ impl Store {
 
     /// Waits while values are retired faster than even the shortest grace lets them go.
     pub async fn wait_for_room(&self) {
-        let is_full = || self.chores.total_garbage() > self.usual_budget().saturating_mul(HARD_LIMIT);
+        let garbage = || self.chores.total_garbage() + self.chores.written_bytes.get();
+        let is_full = || garbage() > self.usual_budget().saturating_mul(HARD_LIMIT);
         if is_full() {
             let wait = async {
                 while is_full() {

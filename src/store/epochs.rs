@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 /// A read that is stuck for longer must not make Redis run out of memory.
 const LONGEST_HOLD: Duration = Duration::from_secs(10);
+/// A janitor that has a ledger learns Redis's time more often than this.
+const FRESH_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
 pub struct Epoch(Rc<()>);
@@ -20,6 +22,7 @@ pub struct Epochs {
     current: RefCell<Epoch>,
     ended: RefCell<VecDeque<(Weak<()>, i64, Instant)>>,
     safe: Cell<i64>,
+    latest: Cell<Option<(i64, Instant)>>,
 }
 
 impl Epochs {
@@ -30,6 +33,13 @@ impl Epochs {
 
     pub fn end(&self, redis_time: i64) {
         self.ended.borrow_mut().push_back((Rc::downgrade(&self.current.take().0), redis_time, Instant::now()));
+        self.latest.set(Some((redis_time, Instant::now())));
+    }
+
+    /// About what Redis's clock says now: good for when to look at a value, and not for when to free one.
+    pub fn redis_time(&self) -> Option<i64> {
+        let (time, age) = self.latest.get().map(|(time, at)| (time, at.elapsed()))?;
+        (age < FRESH_TIME).then(|| time + age.as_millis() as i64)
     }
 
     /// Values retired before this time, by Redis's clock, may be freed.

@@ -22,6 +22,7 @@ pub struct Hints {
 pub struct Written {
     pub place: Place,
     pub id: Id,
+    pub length: usize,
     slot: u64,
 }
 
@@ -38,8 +39,11 @@ impl Hints {
 
     #[inline]
     pub fn written(&self, db: u32, key: &[u8]) -> Option<Written> {
-        let slot = self.hasher.hash_one((db, key));
-        self.known.borrow().get(&slot).map(|manifest| Written { place: manifest.tag.at(db), id: manifest.id, slot })
+        self.get(db, key).map(|manifest| self.value_of(db, key, manifest))
+    }
+
+    pub fn value_of(&self, db: u32, key: &[u8], Manifest { tag, id, length, .. }: Manifest) -> Written {
+        Written { place: tag.at(db), id, length, slot: self.hasher.hash_one((db, key)) }
     }
 
     pub fn remember(&self, db: u32, key: &[u8], manifest: Manifest) {

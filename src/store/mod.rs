@@ -1,6 +1,7 @@
 //! Chunked values in Redis: writing, reading and keeping them alive. It knows nothing of clients.
 //!
-//! All truth is in Redis, and every change to it is one script from `lua/`. What a [`Store`] remembers only saves time.
+//! All truth is in Redis, and every change to it is atomic: a script from `lua/`, or a [`Flight`].
+//! What a [`Store`] remembers only saves time.
 
 mod catalog;
 mod chores;
@@ -9,6 +10,7 @@ mod distance;
 mod download;
 mod epochs;
 mod errands;
+mod flight;
 mod health;
 mod hints;
 mod keeper;
@@ -34,6 +36,7 @@ pub use self::catalog::Catalog;
 pub use self::chores::Chores;
 pub use self::download::{DAMAGED, Download, Loss, Miss, Snapshot};
 pub use self::epochs::{Epoch, Epochs};
+pub use self::flight::Flight;
 pub use self::health::{Eviction, Fitness, Health, is_denial};
 pub use self::hints::{Hints, Written};
 pub use self::keeper::Keeper;

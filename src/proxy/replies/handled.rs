@@ -50,10 +50,7 @@ impl Replies<'_> {
             self.answer_sliced(sliced.row, &call, reply).await;
             return Ok(());
         }
-        for (owner, manifest) in &call.stored {
-            store.hints.remember(session.db(), owner, *manifest);
-            metrics.chunked_writes.add(manifest.length);
-        }
+        self.note_stored(&call);
         let is_leasing = matches!(call.command.treatment, Treatment::Put | Treatment::Aware("on_getdel"));
         let taken =
             frame::bulk(&reply).filter(|_| is_leasing).and_then(|it| Manifest::decode(it, &store.namespace)?.ok());
@@ -88,17 +85,29 @@ impl Replies<'_> {
         is_lost
     }
 
+    pub(super) fn note_stored(&self, call: &Call) {
+        for (owner, manifest) in &call.stored {
+            self.session.proxy.store.hints.remember(self.session.db(), owner, *manifest);
+            self.session.proxy.watch.metrics.chunked_writes.add(manifest.length);
+        }
+    }
+
     /// The script's reply, out of those to MULTI, the script, its chunks and EXEC.
     async fn unwrap_transaction(&self, chunks: usize, first: Piece) -> Result<Bytes, Closed> {
+        let (not_queued, outcome) = self.end_transaction(1 + chunks, first).await?;
+        let script_reply = frame::elements(&outcome).next().map(|reply| outcome.slice_ref(reply));
+        Ok(not_queued.or(script_reply).unwrap_or(outcome))
+    }
+
+    /// For a transaction of morsel's own: the first reply to its commands that is not QUEUED, and that to EXEC.
+    pub(super) async fn end_transaction(&self, commands: usize, first: Piece) -> Result<(Option<Bytes>, Bytes), Closed> {
         self.whole(first).await?;
         let mut not_queued = None;
-        for _ in 0..=chunks {
+        for _ in 0..commands {
             let reply = self.next_reply().await?;
             not_queued = not_queued.or((reply != frame::QUEUED).then_some(reply));
         }
-        let outcome = self.next_reply().await?;
-        let script_reply = frame::elements(&outcome).next().map(|reply| outcome.slice_ref(reply));
-        Ok(not_queued.or(script_reply).unwrap_or(outcome))
+        Ok((not_queued, self.next_reply().await?))
     }
 
     /// A long range comes as its manifest, its first byte and its length.

@@ -4,6 +4,7 @@
 //! and then nothing overtakes it, pushes included.
 
 mod events;
+mod flights;
 mod handled;
 mod listings;
 mod pushes;
@@ -178,6 +179,7 @@ impl Replies<'_> {
             Reading::Values if !self.muted => self.join_reply(expect, first).await?,
             Reading::Listing(command) => self.hide_keys(command, first).await?,
             Reading::Handled(call) => self.unwrap_handled(expect, call, first).await?,
+            Reading::Flown(call, requests) => self.answer_flown(&call, requests, first).await?,
             Reading::Script(call) => self.answer_script(&call, first).await?,
             Reading::FunctionCall(call) => self.answer_function(&call.0, call.1, first).await?,
             Reading::Functions => self.hide_twins(first).await?,

@@ -8,10 +8,10 @@ use bytes::Bytes;
 use super::{Requests, Taken};
 use crate::format::{Manifest, is_manifest};
 use crate::plan;
-use crate::proxy::expect::Call;
-use crate::proxy::rights;
+use crate::proxy::expect::{Call, Reading};
+use crate::proxy::rights::{self, Chunking};
 use crate::resp::Wire;
-use crate::store::{Upload, fill_chunks};
+use crate::store::{Flight, Upload, fill_chunks};
 use crate::upstream::Lane;
 
 /// Up to this many bytes and chunks, one transaction takes Redis well under a millisecond.
@@ -53,15 +53,38 @@ impl Requests<'_> {
             }
             return self.commit_staged(call).await;
         }
+        if let Some(flight) = self.flight_for(&call, &values, &rights) {
+            return self.fly(call, flight).await;
+        }
         let mut chunks = Wire::default();
         for (bytes, manifest) in values {
             let stored = self.store.chunks_of(&manifest, bytes).await;
             fill_chunks(&mut chunks, &self.store.namespace, &manifest, 0, stored);
         }
         let is_simple = call.args.len() <= MOST_SIMPLE_ARGUMENTS && !plan::is_conditional(call.command, &call.args);
-        self.route(if chunks.len() < SLIGHT { Lane::Small } else { Lane::Bulk }).await;
+        self.route(lane_for(&chunks)).await;
         self.call(call, if is_simple { "commit_simple" } else { "commit_inline" }, &rights, Some((chunks, count)))
             .await;
+    }
+
+    fn flight_for(&self, call: &Call, values: &[(Bytes, Manifest)], rights: &Chunking) -> Option<Flight> {
+        // A client with a link of its own may be tracking the keys that it reads. Redis 6.2 cannot confirm its rights.
+        let is_usual = self.transaction.is_none() && !self.session.dedicated.get() && rights.has_read_only_scripts;
+        let expires = plan::plain_write_expires(call.command, &call.args).filter(|_| is_usual)?;
+        let (bytes, manifest) = values.first()?;
+        self.store.flight(&call.args[1], manifest, bytes, expires)
+    }
+
+    async fn fly(&mut self, call: Call, Flight { wire, requests }: Flight) {
+        self.route(lane_for(&wire)).await;
+        self.has_written = true;
+        let args = call.args.clone();
+        self.send(Reading::Flown(Box::new(call), requests).into(), requests + 3, |out| {
+            out.command(&[b"MULTI"]);
+            out.append(wire);
+            out.shared_command(&args);
+            out.command(&[b"EXEC"]);
+        });
     }
 
     /// A later command of a transaction could not wait for a value to be gathered.
@@ -111,4 +134,8 @@ impl Requests<'_> {
         let rights = self.chunking_rights().await;
         self.commit(call, &rights).await;
     }
+}
+
+fn lane_for(chunks: &Wire) -> Lane {
+    if chunks.len() < SLIGHT { Lane::Small } else { Lane::Bulk }
 }

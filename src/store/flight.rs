@@ -1,0 +1,59 @@
+//! Stores a mid-size value with no script, which would cost Redis as much as all the rest.
+//!
+//! The value is entered as live whatever becomes of the client's command: if its owner does not take it, or once it has
+//! been replaced, the janitor's one rule retires it.
+
+use bytes::Bytes;
+
+use super::{Eviction, Fitness, Store};
+use crate::format::{FAR_OFF, FIRST_LOOK, MANIFEST_LEN, Manifest, live_record};
+use crate::resp::Wire;
+
+/// Requests for a transaction, in which the client's command follows them. The first reads the start of the old value.
+pub struct Flight {
+    pub wire: Wire,
+    pub requests: usize,
+}
+
+impl Store {
+    /// `None` if it takes a script. `expires` says whether the command gives the owner a TTL.
+    pub fn flight(&self, owner: &[u8], manifest: &Manifest, value: &Bytes, expires: bool) -> Option<Flight> {
+        let health = self.health.get();
+        let is_usual = health.fitness == Fitness::Fit && !(expires && health.eviction == Eviction::ByTtl);
+        // In a cluster, only a script can keep out of a slot that is moving.
+        let now = self.epochs.redis_time().filter(|_| is_usual && self.cluster().is_none() && !manifest.seal.is_set())?;
+        let (id, count) = (manifest.id.to_string(), manifest.chunks());
+        let (shard, key) = (&id[..3], |name: &str, shard: &str| [self.namespace.base(), name, shard].concat());
+        let [due, chunks, deadline] = [now + FIRST_LOOK, count as i64, FAR_OFF].map(|number| number.to_string());
+        let record = live_record(manifest, owner, now, if expires { FAR_OFF } else { 0 });
+
+        let mut flight = Flight { wire: Wire::default(), requests: 0 };
+        flight.add(&[b"GETRANGE", owner, b"0", itoa::Buffer::new().format(MANIFEST_LEN).as_bytes()]);
+        flight.add(&[b"HSET", key("l:", shard).as_bytes(), id.as_bytes(), &record]);
+        flight.add(&[b"ZADD", key("d:", shard).as_bytes(), due.as_bytes(), id.as_bytes()]);
+        flight.add(&[b"ZADD", key("due", "").as_bytes(), b"LT", due.as_bytes(), shard.as_bytes()]);
+        for total in ["chunks"].into_iter().chain(expires.then_some("expiring")) {
+            flight.add(&[b"HINCRBY", key("totals", "").as_bytes(), total.as_bytes(), chunks.as_bytes()]);
+        }
+        // One command, or Redis would stop to answer after each chunk.
+        let mut keys = self.namespace.stored_chunks(manifest);
+        flight.requests += 1;
+        flight.wire.header(b'*', 1 + 2 * count);
+        flight.wire.bulk(b"MSET");
+        for (index, chunk) in value.chunks(manifest.stride).enumerate() {
+            flight.wire.bulk(keys.at(index));
+            flight.wire.shared_bulk(value.slice_ref(chunk));
+        }
+        if expires {
+            (0..count).for_each(|index| flight.add(&[b"PEXPIREAT", keys.at(index), deadline.as_bytes()]));
+        }
+        Some(flight)
+    }
+}
+
+impl Flight {
+    fn add(&mut self, request: &[&[u8]]) {
+        self.wire.command(request);
+        self.requests += 1;
+    }
+}
