@@ -3,10 +3,12 @@
 mod limits;
 mod rdb;
 mod sealing;
+mod series;
 mod slicing;
 
 pub use self::limits::{added_to, enforces_limit, limited, too_large};
 pub use self::sealing::{Need, need};
+pub use self::series::{joins_series, needs_memory, runs_in_series};
 pub use self::slicing::{Cover, sliced};
 use crate::command::{Args, Command, Keys, Treatment};
 use crate::format::{self, MANIFEST_LEN, Namespace};

@@ -1,5 +1,7 @@
 //! What to do with a reply, decided when its request is sent.
 
+use std::rc::Rc;
+
 use bytes::Bytes;
 
 use crate::command::{Command, Effect, Sliced};
@@ -51,6 +53,7 @@ pub(super) enum Reading {
     Handled(Box<Call>),
     /// The command ran last in a transaction of morsel's own, after the so many requests of a flight.
     Flown(Box<Call>, usize),
+    Series(Box<Series>),
     Script(Box<ScriptCall>),
     /// Of FCALL, with the name that the client used, and its slot's tag.
     FunctionCall(Box<(Bytes, Tag)>),
@@ -89,6 +92,16 @@ pub(super) struct Call {
     pub awaited: bool,
     /// What runs instead of the handler, under a slicing rule.
     pub sliced: Option<SlicedCall>,
+}
+
+/// Several commands that one script ran, each through the same handler.
+pub(super) struct Series {
+    pub command: &'static Command,
+    pub handler: &'static str,
+    pub members: Rc<[Vec<Bytes>]>,
+    pub samples: Vec<Option<Box<Sample>>>,
+    /// The requests half waits, to send the script again if Redis has lost it.
+    pub awaited: bool,
 }
 
 #[derive(Clone, Copy)]

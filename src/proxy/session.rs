@@ -36,7 +36,7 @@ pub(super) struct Session {
     /// Bytes of a reply that is being put together.
     pub gathered: Cell<usize>,
     pub expects: RefCell<VecDeque<Expect>>,
-    /// How many more commands than one the runs among them stand for.
+    /// How many more commands than one the runs and series among them stand for.
     pub in_runs: Cell<usize>,
     /// The replies half has taken an expectation from the queue and is not done with it.
     pub answering: Cell<bool>,

@@ -21,7 +21,8 @@ impl Store {
         let health = self.health.get();
         let is_usual = health.fitness == Fitness::Fit && !(expires && health.eviction == Eviction::ByTtl);
         // In a cluster, only a script can keep out of a slot that is moving.
-        let now = self.epochs.redis_time().filter(|_| is_usual && self.cluster().is_none() && !manifest.seal.is_set())?;
+        let now =
+            self.epochs.redis_time().filter(|_| is_usual && self.cluster().is_none() && !manifest.seal.is_set())?;
         let (id, count) = (manifest.id.to_string(), manifest.chunks());
         let (shard, key) = (&id[..3], |name: &str, shard: &str| [self.namespace.base(), name, shard].concat());
         let [due, chunks, deadline] = [now + FIRST_LOOK, count as i64, FAR_OFF].map(|number| number.to_string());

@@ -23,6 +23,8 @@ pub enum Entry {
     UntrackedHandler(&'static str),
     /// The same without the codecs, where no value is compressed, or the proxy can unseal it and try again.
     LeanHandler(&'static str),
+    /// A lean handler for several commands in turn, and whether they need memory. It answers with a list of its answers.
+    Series(&'static str, bool),
     /// Takes the script's arguments.
     Function(&'static str),
     /// The same, but it answers with its result and the errands that it leaves.
@@ -84,11 +86,13 @@ impl Scripts {
             Entry::Gathered(row) => {
                 return format!("local context=table.remove(ARGV){}", gathered_code(&self.linker, &row));
             }
+            Entry::Series(name, needs_memory) => {
+                let code = format!("return run_series({name},{},{needs_memory})", self.runner_of(name));
+                return format!("local context=table.remove(ARGV){}", self.linker.link_without(&["expand"], &[&code]));
+            }
             Entry::Handler(name) | Entry::UntrackedHandler(name) | Entry::LeanHandler(name) => {
                 let mode = if entry == Entry::UntrackedHandler(name) { "untracked=true " } else { "" };
-                let may_meet_loss = self.linker.link(name).contains("function lose(");
-                let runner = if may_meet_loss { "emulate" } else { "attempt" };
-                let full = format!("reply={runner}({name},ARGV)");
+                let full = format!("reply={}({name},ARGV)", self.runner_of(name));
                 let (shortcut, rest) = match shortcut_for(name).filter(|_| mode.is_empty()) {
                     Some((condition, false)) => (format!("if {condition} then return{{0,run(ARGV)}}end "), full),
                     Some((condition, true)) => (
@@ -105,6 +109,11 @@ impl Scripts {
             }
         };
         format!("local context=table.remove(ARGV){}", self.linker.link(&code))
+    }
+
+    fn runner_of(&self, handler: &str) -> &'static str {
+        let may_meet_loss = self.linker.link(handler).contains("function lose(");
+        if may_meet_loss { "emulate" } else { "attempt" }
     }
 }
 

@@ -96,7 +96,7 @@ impl Driver {
         }
         let progressed = self.read(state, cx)?;
         if state.awaited.is_empty() {
-            (state.waiting_since, state.has_script) = (None, false);
+            (state.waiting_since, state.has_script, state.has_upload) = (None, false, false);
             if state.dropped {
                 return Poll::Ready(Ok(()));
             }

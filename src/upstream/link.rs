@@ -17,6 +17,8 @@ use crate::resp::{Wire, frame};
 const STALL: Duration = Duration::from_millis(50);
 /// A reply of this size takes long enough for new commands to go another way.
 const HUGE_REPLY: usize = 1 << 20;
+/// Requests for chunks do not come to this much.
+const UPLOAD: usize = 60 * 1024;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
@@ -59,6 +61,8 @@ pub(super) struct State {
     pub waiting_since: Option<Instant>,
     /// Since it was last idle, a client's script has gone here, and may never end.
     pub has_script: bool,
+    /// Since it was last idle, large requests have gone here.
+    pub has_upload: bool,
     pub failure: Option<Failure>,
     pub dropped: bool,
     /// On a link to a cluster: the lanes of the identity that its client has taken on.
@@ -82,6 +86,7 @@ impl Link {
     pub fn send(&self, inbox: &Rc<Inbox>, replies: usize, write: impl FnOnce(&mut Wire)) {
         let state = &mut *self.0.borrow_mut();
         write(&mut state.outgoing);
+        state.has_upload |= state.outgoing.len() > UPLOAD;
         if state.owner.is_none() {
             match state.awaited.back_mut() {
                 Some((last, count)) if Rc::ptr_eq(last, inbox) => *count += replies,
@@ -175,6 +180,11 @@ impl Link {
     #[inline]
     pub(super) fn has_script(&self) -> bool {
         self.0.borrow().has_script
+    }
+
+    #[inline]
+    pub(super) fn has_upload(&self) -> bool {
+        self.0.borrow().has_upload
     }
 
     /// Whether a script from this sender would keep no one else's plain commands waiting.

@@ -12,7 +12,9 @@ use crate::settings::Upstream;
 /// More links than this to a Redis that is not answering would help no one.
 const MOST_SHARED: usize = 4;
 /// Redis takes about one chunk from each link in a turn of its loop, so a few links cost it less than one.
-const BULK_SENDERS: usize = 3;
+const UPLOADS_A_LINK: usize = 3;
+/// Values that are read over one link end one after another, so each is passed on while Redis sends the next.
+const DOWNLOADS_A_LINK: usize = 64;
 const MOST_SPARE: usize = 64;
 
 /// Large requests and chunks share no queue with small commands.
@@ -116,7 +118,8 @@ impl Lanes {
         }
         let mut links = self.shared[lane as usize].borrow_mut();
         links.retain(|link| !link.is_dead());
-        let is_crowded = |link: &Link| lane == Lane::Bulk && link.load() >= BULK_SENDERS;
+        let room = |link: &Link| if link.has_upload() { UPLOADS_A_LINK } else { DOWNLOADS_A_LINK };
+        let is_crowded = |link: &Link| lane == Lane::Bulk && link.load() >= room(link);
         if let Some(link) = links.iter().find(|link| !link.has_script() && !link.is_held_up() && !is_crowded(link)) {
             return link.clone();
         }

@@ -100,7 +100,11 @@ impl Replies<'_> {
     }
 
     /// For a transaction of morsel's own: the first reply to its commands that is not QUEUED, and that to EXEC.
-    pub(super) async fn end_transaction(&self, commands: usize, first: Piece) -> Result<(Option<Bytes>, Bytes), Closed> {
+    pub(super) async fn end_transaction(
+        &self,
+        commands: usize,
+        first: Piece,
+    ) -> Result<(Option<Bytes>, Bytes), Closed> {
         self.whole(first).await?;
         let mut not_queued = None;
         for _ in 0..commands {

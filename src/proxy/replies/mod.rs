@@ -11,6 +11,7 @@ mod pushes;
 mod runs;
 mod scripts;
 mod sealed;
+mod series;
 mod slices;
 mod values;
 
@@ -180,6 +181,7 @@ impl Replies<'_> {
             Reading::Listing(command) => self.hide_keys(command, first).await?,
             Reading::Handled(call) => self.unwrap_handled(expect, call, first).await?,
             Reading::Flown(call, requests) => self.answer_flown(&call, requests, first).await?,
+            Reading::Series(series) => self.open_series(&expect, *series, first).await?,
             Reading::Script(call) => self.answer_script(&call, first).await?,
             Reading::FunctionCall(call) => self.answer_function(&call.0, call.1, first).await?,
             Reading::Functions => self.hide_twins(first).await?,

@@ -93,7 +93,10 @@ impl Requests<'_> {
             _ => {}
         }
         self.route_for(request.raw.len()).await;
-        self.call(Call::new(request.command, request.args), handler, &rights, None).await;
+        match self.series_after(&request, handler) {
+            Some(lengths) => self.call_series(request, &lengths, handler, &rights).await,
+            None => self.call(Call::new(request.command, request.args), handler, &rights, None).await,
+        }
     }
 
     /// Sends a handler in the place of the client's command, then `chunks`: so many requests. It must have been routed.

@@ -15,6 +15,7 @@ mod routing;
 mod runs;
 mod scripts;
 mod sealed;
+mod series;
 mod slices;
 mod transaction;
 mod unknown;

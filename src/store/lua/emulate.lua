@@ -41,3 +41,24 @@ function emulate(handler, a)
   end
   return { err = DAMAGED }
 end
+
+-- Redis refuses nothing for want of memory once a script has written, even if that only removed a scratch key. So
+-- commands that add to their keys are judged together, by a write that changes nothing.
+---@type fun(): any
+function refusal_for_memory()
+  local reply = attempt(run, { 'setrange', base .. 'absent', '0', '' })
+  return (failure(reply) or ''):find('^OOM') and reply
+end
+
+-- The script's arguments are commands of one length, and their number. Each gets the answer of a script of its own.
+---@type fun(handler: function, runner: function, grows: boolean): any[]
+function run_series(handler, runner, grows)
+  local count, answers = tonumber(table.remove(ARGV)), {}
+  local width, refusal = #ARGV / count, grows and refusal_for_memory()
+  for number = 1, count do
+    garbage = 0
+    local reply = refusal or runner(handler, { unpack(ARGV, (number - 1) * width + 1, number * width) })
+    answers[number] = { garbage, reply }
+  end
+  return answers
+end

@@ -46,7 +46,8 @@ end
 
 ---@type fun(id: string, length: number, stride: integer, key: string, codec: integer?): Value
 function describe(id, length, stride, key, codec)
-  local raw_id = id:gsub('..', function(pair) return string.char(tonumber(pair, 16)) end)
+  local raw_id = struct.pack('>I4I4I4I4',
+    tonumber(id:sub(1, 8), 16), tonumber(id:sub(9, 16), 16), tonumber(id:sub(17, 24), 16), tonumber(id:sub(25), 16))
   local body = MAGIC .. FORM .. string.char(codec or 0, 0) .. raw_id .. stamp .. struct.pack('>I8I4', length, stride)
   return parse(body .. redis.sha1hex(body):sub(1, 8), key)
 end

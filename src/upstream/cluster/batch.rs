@@ -4,7 +4,6 @@
 //! before a request that could overtake one that is turned away. So the requests for one key run in order.
 
 use std::future::poll_fn;
-use std::ops::Range;
 use std::rc::Rc;
 use std::task::Poll;
 
@@ -27,13 +26,28 @@ const MOST_IN_A_BATCH: usize = 1024;
 #[derive(Clone, Copy)]
 struct Sent {
     aim: Option<Aim>,
-    channel: usize,
+    channel: u16,
 }
 
 enum Item {
-    Whole(Sent, Range<usize>),
-    /// With the number of each key's part.
-    Split(Merge, Vec<(Sent, Bytes)>, Vec<usize>),
+    /// With its length. The requests of a batch follow one another.
+    Whole(Sent, usize),
+    Split(Box<Parts>),
+}
+
+struct Parts {
+    merge: Merge,
+    sent: Vec<(Sent, Bytes)>,
+    /// The number of each key's part.
+    places: Vec<usize>,
+    length: usize,
+}
+
+/// The links that a batch has taken.
+struct Channels {
+    all: Vec<Channel>,
+    /// For a place among the map's primaries, one in `all`.
+    of_primary: Vec<Option<u16>>,
 }
 
 struct Channel {
@@ -46,7 +60,8 @@ impl Router {
     /// False if the first request must run alone.
     pub async fn run_batch(&mut self, map: &Map) -> Result<bool, Failure> {
         let (mut input, mut scanner) = (std::mem::take(&mut self.input), std::mem::take(&mut self.scanner));
-        let (mut items, mut channels, mut at) = (Vec::with_capacity(32), Vec::new(), 0);
+        let mut channels = Channels { all: Vec::new(), of_primary: vec![None; map.primaries.len() + 1] };
+        let (mut items, mut at) = (Vec::with_capacity(32), 0);
         let (mut closed, mut is_keyless) = (HashSet::<u16>::default(), None);
         let most = if self.caching().is_some() { 1 } else { MOST_IN_A_BATCH };
         while items.len() < most
@@ -63,9 +78,9 @@ impl Router {
             let is_held_back = matches!(route, Route::Slot(aim) if self.cluster.holds_back(aim));
             let mut send = |aim, raw: &[u8]| self.send(&mut channels, map, aim, raw);
             match route {
-                Route::Home => items.push(Item::Whole(send(None, request.raw), at..at + length)),
+                Route::Home => items.push(Item::Whole(send(None, request.raw), length)),
                 Route::Slot(aim) if !is_closed(&aim) && !is_held_back => {
-                    items.push(Item::Whole(send(Some(aim), request.raw), at..at + length));
+                    items.push(Item::Whole(send(Some(aim), request.raw), length));
                     closed.extend((aim.reach > Reach::OneKey).then_some(aim.slot));
                 }
                 Route::Split(merge) => {
@@ -74,8 +89,8 @@ impl Router {
                         break;
                     }
                     closed.extend(parts.iter().filter(|(aim, _)| aim.reach > Reach::OneKey).map(|(aim, _)| aim.slot));
-                    let parts = parts.into_iter().map(|(aim, raw)| (send(Some(aim), &raw), raw)).collect();
-                    items.push(Item::Split(merge, parts, places));
+                    let sent = parts.into_iter().map(|(aim, raw)| (send(Some(aim), &raw), raw)).collect();
+                    items.push(Item::Split(Box::new(Parts { merge, sent, places, length })));
                 }
                 _ => break,
             }
@@ -83,11 +98,12 @@ impl Router {
         }
         let requests = input.split_to(at).freeze();
         (self.input, self.scanner) = (input, scanner);
-        let count = items.len();
+        let (count, channels, mut end) = (items.len(), channels.all, 0);
         for (number, item) in (1..).zip(items) {
             match item {
-                Item::Whole(sent, range) => {
-                    let Channel { node, replies, .. } = &channels[sent.channel];
+                Item::Whole(sent, length) => {
+                    end += length;
+                    let Channel { node, replies, .. } = &channels[usize::from(sent.channel)];
                     if self.gather_from(replies) {
                         continue;
                     }
@@ -99,16 +115,19 @@ impl Router {
                     let first = replies.piece().await?;
                     match sent.aim.filter(|_| first.ends_reply && Detour::of(&first.bytes).is_some()) {
                         Some(aim) => {
-                            let reply = Box::pin(self.follow(aim, node, requests.slice(range), first.bytes)).await;
+                            let request = requests.slice(end - length..end);
+                            let reply = Box::pin(self.follow(aim, node, request, first.bytes)).await;
                             self.answer(reply);
                         }
                         None => self.pass(first, replies).await?,
                     }
                 }
-                Item::Split(merge, parts, places) => {
-                    let mut answers = Vec::with_capacity(parts.len());
-                    for (Sent { aim, channel }, raw) in parts {
-                        let Channel { node, replies, .. } = &channels[channel];
+                Item::Split(parts) => {
+                    let Parts { merge, sent, places, length } = *parts;
+                    end += length;
+                    let mut answers = Vec::with_capacity(sent.len());
+                    for (Sent { aim, channel }, raw) in sent {
+                        let Channel { node, replies, .. } = &channels[usize::from(channel)];
                         let reply = replies.next().await;
                         answers.push(match aim.filter(|_| Detour::of(&reply).is_some()) {
                             Some(aim) => Box::pin(self.follow(aim, node, raw, reply)).await,
@@ -125,23 +144,23 @@ impl Router {
         Ok(at > 0)
     }
 
-    #[inline]
-    fn send(&mut self, channels: &mut Vec<Channel>, map: &Map, aim: Option<Aim>, raw: &[u8]) -> Sent {
-        let home;
-        let node = match aim.and_then(|aim| map.owner(aim.slot)) {
-            Some(owner) => owner,
-            None => {
-                home = self.cluster.home();
-                &home
-            }
-        };
-        let channel = channels.iter().position(|it| Rc::ptr_eq(&it.node, node)).unwrap_or_else(|| {
-            channels.push(Channel { node: node.clone(), link: self.link_to(node), replies: Replies::default() });
-            channels.len() - 1
-        });
-        self.repeat_caching(&channels[channel].link);
-        channels[channel].link.request_more(&channels[channel].replies, 1, |wire| wire.put(raw));
+    #[inline(always)]
+    fn send(&mut self, channels: &mut Channels, map: &Map, aim: Option<Aim>, raw: &[u8]) -> Sent {
+        let place = aim.map_or(map.primaries.len(), |aim| map.place_of(aim.slot));
+        let channel = *channels.of_primary[place].get_or_insert_with(|| self.channel_to(map, place, &mut channels.all));
+        let Channel { link, replies, .. } = &channels.all[usize::from(channel)];
+        self.repeat_caching(link);
+        link.request_more(replies, 1, |wire| wire.put(raw));
         Sent { aim, channel }
+    }
+
+    /// A place past the primaries stands for the home node.
+    fn channel_to(&mut self, map: &Map, place: usize, channels: &mut Vec<Channel>) -> u16 {
+        let node = map.primaries.get(place).cloned().unwrap_or_else(|| self.cluster.home());
+        channels.iter().position(|it| Rc::ptr_eq(&it.node, &node)).unwrap_or_else(|| {
+            channels.push(Channel { link: self.link_to(&node), node, replies: Replies::default() });
+            channels.len() - 1
+        }) as u16
     }
 
     /// While the client is far behind, the rest of a long reply stays in its node.

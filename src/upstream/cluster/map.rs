@@ -44,7 +44,13 @@ impl Map {
 
     #[inline]
     pub(super) fn owner(&self, slot: u16) -> Option<&Node> {
-        self.primaries.get(usize::from(*self.owners.get(usize::from(slot))?))
+        self.primaries.get(self.place_of(slot))
+    }
+
+    /// That of the slot's owner in `primaries`, or their number if it has none.
+    #[inline]
+    pub(super) fn place_of(&self, slot: u16) -> usize {
+        self.owners.get(usize::from(slot)).map_or(usize::MAX, |&place| place.into()).min(self.primaries.len())
     }
 
     pub(super) fn is_primary(&self, node: &Node) -> bool {

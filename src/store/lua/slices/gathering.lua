@@ -28,14 +28,6 @@ function answer_quickly(quick, args)
   return replies, deferred
 end
 
--- Redis refuses nothing for want of memory once a script has written, even if that only removed a scratch key. So
--- commands that add to their keys are judged together, by a write that changes nothing.
----@type fun(): any
-function refusal_for_memory()
-  local reply = attempt(run, { 'setrange', base .. 'absent', '0', '' })
-  return (failure(reply) or ''):find('^OOM') and reply
-end
-
 ---@type fun(handler: function, replies: any[], deferred: Deferred[], grows: boolean): any[]
 function answer_deferred(handler, replies, deferred, grows)
   local refusal = grows and deferred[2] and refusal_for_memory()
