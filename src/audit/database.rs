@@ -59,14 +59,11 @@ impl<'a> Database<'a> {
 
     /// Sends one command for each item, all at once. The replies may be errors.
     pub async fn each<T>(&self, items: &[T], mut write: impl FnMut(&mut Wire, &T)) -> Vec<Bytes> {
-        let mut all = Vec::with_capacity(items.len());
-        if !items.is_empty() {
-            let replies = self.link().request(items.len(), |wire| items.iter().for_each(|item| write(wire, item)));
-            while all.len() < items.len() {
-                all.push(replies.next().await);
-            }
+        if items.is_empty() {
+            return Vec::new();
         }
-        all
+        let replies = self.link().request(items.len(), |wire| items.iter().for_each(|item| write(wire, item)));
+        replies.take(items.len()).await
     }
 
     /// A call of a function of the Lua library. The body goes along, so it works inside a transaction too.

@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use super::database::Database;
-use super::info::{self, Info};
 use super::replies::checked;
 use super::{Error, Result};
 use crate::plan::Refusal;
 use crate::resp::frame;
+use crate::resp::info::{self, Info};
 use crate::settings::Settings;
 use crate::store::{Entry, Store};
 use crate::text::Key;
-use crate::upstream::{Lane, Lanes};
+use crate::upstream::{Lane, Lanes, cause_in};
 
 /// Timers are too coarse for less, so shorter pauses add up.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(3);
@@ -119,7 +119,11 @@ impl Job {
 
     pub(super) async fn info(&self) -> Result<Info> {
         let reply = self.call(&[b"INFO"]).await.map_err(|error| self.unusable(error))?;
-        if self.store.cluster().is_none() && frame::contains(&reply, b"cluster_enabled:1") {
+        let info = Info::parse(&reply).ok_or(Error::Unexpected)?;
+        if info.is("redis_mode", "sentinel") || info.is("server_mode", "sentinel") {
+            return Err(self.unusable("it is a Sentinel; give redis+sentinel://HOST:PORT/NAME as --upstream"));
+        }
+        if self.store.cluster().is_none() && info.is("cluster_enabled", "1") {
             self.store.enter_cluster();
             return Box::pin(self.info()).await;
         }
@@ -128,12 +132,16 @@ impl Job {
         if own_key == frame::error(Refusal::ReservedKey) {
             return Err(self.unusable("it is a morsel; give Redis itself as --upstream"));
         }
-        Info::parse(&reply)
+        Ok(info)
     }
 
     /// The databases in scope that hold keys.
     pub(super) async fn databases(&self) -> Result<Vec<Database<'_>>> {
         let info = self.info().await?;
+        if let Some(db) = self.scope.db {
+            // INFO lists no database that is empty, so a wrong number would pass for one.
+            call(&self.store.own(db), &[b"INFO", b"cluster"]).await.map_err(|error| self.unusable(error))?;
+        }
         let (mut databases, mut total) = (Vec::new(), 0);
         for (number, counts) in info.numbered("db").filter(|(number, _)| self.scope.db.is_none_or(|db| db == *number)) {
             let keys = info::part(counts, "keys").unwrap_or(0);
@@ -172,9 +180,7 @@ impl Job {
     }
 
     fn unusable(&self, reason: impl ToString) -> Error {
-        let reason = reason.to_string();
-        // The words of a failed link are meant for a client of the proxy.
-        let reason = reason.split_once("the command was not run: ").map_or(&*reason, |(_, cause)| cause).to_owned();
+        let reason = cause_in(reason.to_string().as_bytes());
         Error::Unusable { upstream: self.settings.upstream.to_string(), reason }
     }
 }

@@ -9,7 +9,6 @@ mod database;
 pub mod delete;
 pub mod doctor;
 mod examine;
-mod info;
 pub mod inspect;
 mod job;
 mod ledger;

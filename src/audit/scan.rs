@@ -37,7 +37,7 @@ pub async fn run(job: &Job, tally: &mut Tally) -> Result<()> {
         }
     }
     if denied > 0 {
-        tally.note(&format!("The user's ACL closes {}, which are left out.", text::count(denied, "key")));
+        tally.note(&format!("This leaves out {} that the user's ACL closes.", text::count(denied, "key")));
     }
     tally.complete();
     Ok(())

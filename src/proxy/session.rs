@@ -19,10 +19,10 @@ use super::rights::Rights;
 use crate::format::Id;
 use crate::net::{Reader, Writer};
 use crate::resp::Protocol;
+use crate::store::ONE_FLIGHT;
 use crate::upstream::{Identity, Inbox, Lanes, Link};
 
-/// Bounds what is fetched on a hint alone, in bytes and in requests.
-const FETCH_AHEAD: usize = (1 << 20) + (64 << 10);
+/// Bounds the reads for which chunks are fetched on a hint alone.
 const READS_AHEAD: usize = 32;
 
 /// The connection ends.
@@ -147,7 +147,7 @@ impl Session {
 
     /// Asks for the chunks that the next reads are likely to need, without waiting for their manifests.
     pub fn fetch_ahead(&self) {
-        let (mut expects, mut room) = (self.expects.borrow_mut(), FETCH_AHEAD);
+        let (mut expects, mut room) = (self.expects.borrow_mut(), ONE_FLIGHT);
         for download in expects.iter_mut().take(READS_AHEAD).flat_map(|expect| &mut expect.likely) {
             let Some(left) = room.checked_sub(download.snapshot.range.len()) else { return };
             room = left;

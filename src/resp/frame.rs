@@ -6,6 +6,8 @@ use super::ReplyScanner;
 
 pub const OK: &[u8] = b"+OK\r\n";
 pub const QUEUED: &[u8] = b"+QUEUED\r\n";
+/// A request that no server knows. Within a transaction, it makes EXEC run nothing.
+pub const SPOILER: &[u8] = b"*1\r\n$14\r\nMORSEL-REFUSED\r\n";
 
 /// An error reply. Line breaks in `text` would end it early, so they become spaces, as in Redis.
 pub fn error(text: impl std::fmt::Display) -> Bytes {

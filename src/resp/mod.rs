@@ -3,6 +3,7 @@
 //! Nothing here builds a tree of values, so what is forwarded is byte for byte what arrived.
 
 pub mod frame;
+pub mod info;
 mod inline;
 mod reply;
 mod request;

@@ -1,9 +1,8 @@
 //! What morsel knows about its Redis, from INFO and from trying its own rights.
 
-use std::str::FromStr;
-
 use super::{Entry, Store};
 use crate::resp::frame;
+use crate::resp::info::Info;
 use crate::upstream::Lane;
 
 /// Which keys Redis may evict. `lua/context.lua` knows the numbers.
@@ -48,8 +47,8 @@ pub struct Memory {
 }
 
 impl Memory {
-    fn of(info: &str) -> Self {
-        Self { used: field(info, "used_memory"), limit: field(info, "maxmemory") }
+    fn of(info: &Info) -> Self {
+        Self { used: info.get("used_memory").unwrap_or(0), limit: info.get("maxmemory").unwrap_or(0) }
     }
 }
 
@@ -57,7 +56,7 @@ impl Store {
     /// Updates `health`, and returns the databases that hold keys, or why Redis did not answer.
     pub async fn check_health(&self) -> Result<Vec<u32>, String> {
         let reply = self.own(0).shared(Lane::Small).call(&[b"INFO"]).await;
-        let Some(info) = frame::bulk(&reply).map(String::from_utf8_lossy) else {
+        let Some(info) = Info::parse(&reply) else {
             let error = frame::error_text(&reply).unwrap_or_default();
             if !is_denial(&error) {
                 return Err(error);
@@ -65,31 +64,32 @@ impl Store {
             self.judge(Some(error));
             return Ok(Vec::new());
         };
-        if self.cluster().is_none() && field::<u8>(&info, "cluster_enabled") == 1 {
+        if self.cluster().is_none() && info.is("cluster_enabled", "1") {
             self.enter_cluster();
             return Box::pin(self.check_health()).await;
         }
-        let eviction = match field::<String>(&info, "maxmemory_policy").as_str() {
-            "volatile-ttl" if field::<usize>(&info, "maxmemory") > 0 => Eviction::ByTtl,
+        let memory = Memory::of(&info);
+        let eviction = match info.get::<String>("maxmemory_policy").unwrap_or_default().as_str() {
+            "volatile-ttl" if memory.limit > 0 => Eviction::ByTtl,
             policy if policy.starts_with("volatile") => Eviction::Volatile,
             policy if policy.starts_with("allkeys") => Eviction::AnyKey,
             _ => Eviction::Never,
         };
-        let fullest = self.fullest_memory(Memory::of(&info)).await;
+        let fullest = self.fullest_memory(memory).await;
         self.health.set(Health {
             fullest,
             fitness: self.health.get().fitness,
             eviction,
-            is_redis: !info.contains("valkey_version:"),
-            is_replica: self.cluster().is_none() && field::<String>(&info, "role") == "slave",
-            used_memory: field(&info, "used_memory"),
-            max_memory: field(&info, "maxmemory"),
-            evicted_keys: field(&info, "evicted_keys"),
+            is_redis: info.get::<String>("valkey_version").is_none(),
+            is_replica: self.cluster().is_none() && info.is("role", "slave"),
+            used_memory: memory.used,
+            max_memory: memory.limit,
+            evicted_keys: info.get("evicted_keys").unwrap_or(0),
         });
         if self.health.get().fitness != Fitness::Fit {
             self.check_own_rights().await?;
         }
-        Ok(info.lines().filter_map(|line| line.strip_prefix("db")?.split_once(":keys=")?.0.parse().ok()).collect())
+        Ok(info.numbered("db").map(|(db, _)| db).collect())
     }
 
     async fn fullest_memory(&self, total: Memory) -> Memory {
@@ -97,7 +97,7 @@ impl Store {
         let mut all = Vec::new();
         for (_, lanes) in primaries {
             let reply = lanes.shared(Lane::Small).call(&[b"INFO", b"memory"]).await;
-            all.extend(frame::bulk(&reply).map(|info| Memory::of(&String::from_utf8_lossy(info))));
+            all.extend(Info::parse(&reply).as_ref().map(Memory::of));
         }
         all.into_iter().filter(|it| it.limit > 0).min_by_key(|it| it.limit.saturating_sub(it.used)).unwrap_or(total)
     }
@@ -145,8 +145,4 @@ impl Store {
 /// An error that waiting will not cure.
 pub fn is_denial(error: &str) -> bool {
     ["NOAUTH", "NOPERM", "WRONGPASS", "ERR AUTH", "ERR unknown command"].iter().any(|start| error.starts_with(start))
-}
-
-fn field<T: FromStr + Default>(info: &str, name: &str) -> T {
-    info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.parse().ok()).unwrap_or_default()
 }

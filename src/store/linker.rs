@@ -34,6 +34,7 @@ const LIBRARY: &[&str] = &[
     include_str!("lua/slices/convert.lua"),
     include_str!("lua/slices/deadlines.lua"),
     include_str!("lua/slices/gathering.lua"),
+    include_str!("lua/slices/inspection.lua"),
     include_str!("lua/slices/janitor.lua"),
     include_str!("lua/slices/keys.lua"),
     include_str!("lua/slices/layout.lua"),

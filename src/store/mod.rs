@@ -17,11 +17,13 @@ mod keeper;
 mod linker;
 mod peek;
 mod places;
+mod readers;
 mod rules;
 mod scripts;
 mod sealing;
 mod shim;
 mod slices;
+mod survey;
 mod unseal;
 mod upload;
 pub mod wrap;
@@ -34,16 +36,17 @@ use foldhash::HashMap;
 
 pub use self::catalog::Catalog;
 pub use self::chores::Chores;
-pub use self::download::{DAMAGED, Download, Loss, Miss, Snapshot};
+pub use self::download::{DAMAGED, Download, Miss, Snapshot};
 pub use self::epochs::{Epoch, Epochs};
 pub use self::flight::Flight;
 pub use self::health::{Eviction, Fitness, Health, is_denial};
 pub use self::hints::{Hints, Written};
 pub use self::keeper::Keeper;
-pub use self::places::Detail;
+pub use self::readers::Loss;
 pub use self::rules::Rules;
 pub use self::scripts::{Entry, Script, Sha};
 pub use self::slices::{Likeness, Members, Source};
+pub use self::survey::Detail;
 pub use self::unseal::Sealed;
 pub use self::upload::{Upload, fill_chunks};
 use self::{
@@ -55,6 +58,9 @@ use crate::resp::Wire;
 use crate::settings::Settings;
 use crate::upstream::{Identity, Lane, Lanes, Login, Pool};
 
+/// Up to this many bytes of a value, a little over 1 MiB, move in one piece: that takes Redis well under a millisecond.
+/// More are streamed.
+pub const ONE_FLIGHT: usize = (1 << 20) + (64 << 10);
 /// The chunk size for a value that is split only because it looks like a manifest.
 const SMALLEST_CHUNK_SIZE: usize = 64;
 
@@ -70,7 +76,7 @@ pub struct Store {
     pub rules: Rules,
     pub health: Cell<Health>,
     current: RefCell<(Rc<Settings>, Context)>,
-    counted: tokio::sync::Mutex<Option<places::Counted>>,
+    counted: tokio::sync::Mutex<Option<survey::Counted>>,
     scripts: Scripts,
     distance: distance::Distance,
     workers: sealing::Workers,

@@ -189,9 +189,8 @@ impl Store {
     async fn read_and_record(&self, records: bool) -> Result<(), Bytes> {
         let (link, key) = (self.own(0).shared(Lane::Small), self.namespace.rules());
         let ask = async |args: &[&[u8]]| link.request(1, |wire| wire.command(args)).checked().await;
-        let (asked, reply) = (Instant::now(), ask(&[b"HGETALL", key.as_bytes()]).await);
+        let (asked, reply) = (Instant::now(), ask(&[b"HGETALL", key.as_bytes()]).await?);
         self.distance.note(asked.elapsed());
-        let reply = reply?;
         let fields: Vec<&[u8]> = frame::elements(&reply).filter_map(frame::bulk).collect();
         let recorded: Vec<Known> =
             fields.as_chunks().0.iter().filter_map(|[field, value]| Known::decode(field, value)).collect();

@@ -37,7 +37,8 @@ pub struct Upload {
     /// Something removed chunks or their record.
     broken: bool,
     is_confirmed: bool,
-    headroom: Headroom,
+    /// Until it has finished.
+    headroom: Option<Headroom>,
     _lease: Keeper,
 }
 
@@ -51,7 +52,7 @@ impl Upload {
         Self {
             _lease: Keeper::start(store.clone(), lanes.clone(), manifest.tag, manifest.id, "abandon"),
             link: lanes.shared(Lane::Bulk),
-            headroom: store.distance.headroom(),
+            headroom: Some(store.distance.headroom()),
             store: store.clone(),
             manifest,
             owner,
@@ -88,7 +89,7 @@ impl Upload {
         let fill = |wire: &mut Wire| fill_chunks(wire, &self.store.namespace, &self.manifest, first, chunks);
         self.link.request_more(&self.replies, count, fill);
         self.in_flight.push_back(count + std::mem::take(&mut self.entries_in_flight));
-        self.await_windows(self.headroom.bytes / WINDOW).await;
+        self.await_windows(self.headroom.as_ref().map_or(0, |headroom| headroom.bytes / WINDOW)).await;
     }
 
     /// Has the ledger make room for at least so many chunks.
@@ -134,6 +135,7 @@ impl Upload {
     /// Waits until Redis has every chunk, or returns its error.
     pub async fn finish(&mut self) -> Result<(), Bytes> {
         self.await_windows(0).await;
+        self.headroom = None;
         let may_be_whole = self.failure.is_none() && !self.broken;
         if may_be_whole && self.store.cluster().is_some() && !std::mem::replace(&mut self.is_confirmed, true) {
             self.confirm().await;

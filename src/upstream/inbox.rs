@@ -230,6 +230,14 @@ impl Replies {
         !self.0.pieces.borrow().is_empty() || self.0.broken.borrow().is_some()
     }
 
+    pub async fn take(&self, count: usize) -> Vec<Bytes> {
+        let mut all = Vec::with_capacity(count);
+        while all.len() < count {
+            all.push(self.next().await);
+        }
+        all
+    }
+
     /// The last of the next `count` replies.
     pub async fn last_of(&self, count: usize) -> Bytes {
         for _ in 1..count {

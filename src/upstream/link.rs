@@ -65,6 +65,8 @@ pub(super) struct State {
     pub has_upload: bool,
     pub failure: Option<Failure>,
     pub dropped: bool,
+    /// Those of its target when it was borrowed.
+    pub renewals: u64,
     /// On a link to a cluster: the lanes of the identity that its client has taken on.
     pub new_shards: Option<Rc<Shards>>,
     /// On a link to a cluster: whose shared links it takes.

@@ -21,8 +21,8 @@ pub use link::{Failure, Link};
 pub use pool::{Lane, Lanes, Pool};
 pub use target::Target;
 
-/// An error reply as a reason, without the words that a failed link has for a client.
-fn cause_in(error: &[u8]) -> String {
-    let text = crate::resp::frame::error_text(error).unwrap_or_default();
+/// An error, or its text, as a reason: without the words that a failed link has for a client.
+pub fn cause_in(error: &[u8]) -> String {
+    let text = crate::resp::frame::error_text(error).unwrap_or_else(|| String::from_utf8_lossy(error).into_owned());
     text.split_once("the command was not run: ").map_or(&*text, |(_, cause)| cause).to_owned()
 }

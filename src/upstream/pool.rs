@@ -69,6 +69,7 @@ impl Pool {
 
     /// Has later requests take new links, for which the name is resolved again.
     pub fn renew(&self) {
+        self.target.renewals.update(|count| count + 1);
         for lanes in self.lanes.borrow().values() {
             lanes.shared.iter().chain([&lanes.spare]).for_each(|links| drop(links.take()));
         }
@@ -155,17 +156,20 @@ impl Lanes {
     /// A link for one client alone.
     pub fn borrow(&self) -> Rc<Link> {
         let spare = std::iter::from_fn(|| self.spare.borrow_mut().pop()).find(|link| !link.is_dead());
-        spare.unwrap_or_else(|| match self.target.cluster.get() {
+        let link = spare.unwrap_or_else(|| match self.target.cluster.get() {
             Some(cluster) => cluster::open(cluster, &self.shards, None),
             None => Link::open(&self.target, &self.identity),
-        })
+        });
+        link.0.borrow_mut().renewals = self.target.renewals.get();
+        link
     }
 
     /// Takes back a borrowed link that has no state and awaits no reply.
     pub fn give_back(&self, link: Rc<Link>) {
         link.dedicate(None);
         let mut spare = self.spare.borrow_mut();
-        if spare.len() < MOST_SPARE {
+        // One that was out during a failover leads to the old primary.
+        if spare.len() < MOST_SPARE && link.0.borrow().renewals == self.target.renewals.get() {
             spare.push(link);
         }
     }

@@ -22,6 +22,8 @@ pub struct Target {
     pub(super) is_node: bool,
     /// Of a cluster's node: since when it is no primary any more.
     pub(super) deposed_at: Cell<Option<Instant>>,
+    /// How often its links have been given up for new ones.
+    pub(super) renewals: Cell<u64>,
     sentinels: Option<Sentinels>,
     links: RefCell<Vec<(Weak<RefCell<State>>, AbortHandle)>>,
 }
@@ -34,8 +36,8 @@ impl Target {
     }
 
     pub(super) fn fixed(connector: Connector) -> Self {
-        let (failures, cluster, deposed_at, links) = Default::default();
-        Self { connector, failures, cluster, is_node: false, deposed_at, sentinels: None, links }
+        let (failures, cluster, deposed_at, renewals, links) = Default::default();
+        Self { connector, failures, cluster, is_node: false, deposed_at, renewals, sentinels: None, links }
     }
 
     /// A node of the same cluster.

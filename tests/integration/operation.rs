@@ -205,11 +205,16 @@ fn a_primary_that_was_demoted_is_left_for_the_one_that_the_name_now_leads_to() {
     let morsel = Morsel::to(&relay.url()).start();
     let mut client = morsel.client();
     client.run("SET k $big");
+    let mut watcher = morsel.client();
+    watcher.ok("WATCH k");
     relay.lead_to(Some(new.port()));
     old.client().ok(cmd!("REPLICAOF 127.0.0.1", new.port()));
     eventually("writes work again", || client.call("SET small v") == Reply::ok());
     client.run("SET k $big");
     assert!(new.is_chunked("k"));
+    // Its link was out on loan meanwhile, and must serve no one else.
+    watcher.run("UNWATCH; PING");
+    assert!(client.call("BLPOP queue 0.01").is_nil());
 }
 
 #[test]

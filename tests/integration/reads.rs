@@ -41,7 +41,14 @@ impl Race {
 fn a_read_that_loses_its_chunks_to_an_overwrite_runs_again_with_the_reads_after_it() {
     let (race, new) = (Race::start(), Reply::bulk(other()));
     assert_eq!(race.lose("GET k; EXISTS k; GET j"), [new.clone(), Reply::Int(1), new.clone()]);
-    assert_eq!(race.lose("MGET j k"), [Reply::array([new.clone(), new])]);
+    assert_eq!(race.lose("MGET j k"), [Reply::array([new.clone(), new.clone()])]);
+    let start = Reply::bulk(&other()[..2]);
+    let ranges = race.lose("GETRANGE k 0 -1; GETRANGE j 0 1; GETRANGE j 0 -1; GET k");
+    assert_eq!(ranges, [new.clone(), start.clone(), new.clone(), new.clone()]);
+    assert_eq!(
+        race.lose("GET k; GETRANGE k 0 1; GETRANGE j 0 1; GETRANGE k 0 1")[1..],
+        [(); 3].map(|()| start.clone())
+    );
 }
 
 #[test]

@@ -5,12 +5,12 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{Finding, refusal};
-use crate::audit::info::{self, Info};
 use crate::audit::job::{call, config};
 use crate::audit::replies::natural;
 use crate::audit::{Error, Job, Result};
 use crate::command::Lookup;
 use crate::resp::frame;
+use crate::resp::info::{self, Info};
 use crate::text::{self, Key};
 use crate::upstream::Lanes;
 
@@ -55,7 +55,7 @@ pub(super) async fn check_each(job: &Job) -> Result<Vec<Finding>> {
 }
 
 async fn check(server: &Lanes) -> Result<[Finding; 4]> {
-    let info = Info::parse(&call(server, &[b"INFO"]).await?)?;
+    let info = Info::parse(&call(server, &[b"INFO"]).await?).ok_or(Error::Unexpected)?;
     Ok([eviction(&info), lazy_freeing(server).await, replication(&info), slow_commands(server, &info).await])
 }
 

@@ -43,17 +43,9 @@ impl Replies<'_> {
             return self.pass(first).await;
         }
         let Some(error) = self.unless_sealed(self.whole(first).await?, tag, false).await else { return Ok(()) };
-        if error == "-ERR Function not found\r\n" {
-            let lanes = self.session.proxy.store.upkeep_lanes(&self.session.lanes());
-            let libraries = lanes.shared(Lane::Small).call(&[b"FUNCTION", b"LIST"]).await;
-            let mut functions =
-                frame::elements(&libraries).filter_map(|it| field(it, b"functions")).flat_map(frame::elements);
-            if functions.any(|function| name_of(function).eq_ignore_ascii_case(name)) {
-                self.emit(frame::error(LOADED_ROUND));
-                return Ok(());
-            }
-        }
-        self.emit(replace(&error, TWIN, b""));
+        let is_named = |listed: &[u8]| listed.eq_ignore_ascii_case(name);
+        let lacks_twin = error == "-ERR Function not found\r\n" && self.count_functions(is_named).await > 0;
+        self.emit(if lacks_twin { frame::error(LOADED_ROUND) } else { replace(&error, TWIN, b"") });
         Ok(())
     }
 
@@ -62,31 +54,26 @@ impl Replies<'_> {
         if frame::is_error(&reply) {
             wire.share(replace(&reply, TWIN, b""));
         } else {
-            let twins = if field(&reply, b"engines").is_some() { self.count_twins().await } else { 0 };
+            let is_twin = |name: &[u8]| name.starts_with(TWIN);
+            let twins =
+                if frame::field(&reply, b"engines").is_some() { self.count_functions(is_twin).await } else { 0 };
             rewrite(&reply, b"", twins, &mut wire);
         }
         self.emit(wire.into_bytes());
         Ok(())
     }
 
-    async fn count_twins(&self) -> i64 {
+    async fn count_functions(&self, is_wanted: impl Fn(&[u8]) -> bool) -> i64 {
         let lanes = self.session.proxy.store.upkeep_lanes(&self.session.lanes());
         let libraries = lanes.shared(Lane::Small).call(&[b"FUNCTION", b"LIST"]).await;
-        let functions = frame::elements(&libraries).filter_map(|it| field(it, b"functions")).flat_map(frame::elements);
-        functions.filter(|function| name_of(function).starts_with(TWIN)).count() as i64
+        let functions =
+            frame::elements(&libraries).filter_map(|it| frame::field(it, b"functions")).flat_map(frame::elements);
+        functions.filter(|function| is_wanted(name_of(function))).count() as i64
     }
 }
 
-/// A field of a map, which in RESP2 is an array.
-fn field<'a>(map: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
-    let mut elements = frame::elements(map);
-    std::iter::from_fn(|| elements.next().zip(elements.next()))
-        .find(|(key, _)| frame::bulk(key) == Some(name))
-        .map(|(_, value)| value)
-}
-
 fn name_of(function: &[u8]) -> &[u8] {
-    field(function, b"name").and_then(frame::bulk).unwrap_or_default()
+    frame::field(function, b"name").and_then(frame::bulk).unwrap_or_default()
 }
 
 /// Copies a reply of FUNCTION LIST, FUNCTION STATS or SCRIPT SHOW. `label` is the element before this one.

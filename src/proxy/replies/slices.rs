@@ -48,8 +48,9 @@ impl Replies<'_> {
             copied = start + element.len();
         }
         for (before, download) in leased {
+            self.emit(before);
+            self.emitted.update(|size| size + download.snapshot.range.len());
             let mut output = self.session.output.borrow_mut();
-            output.end().share(before);
             output.end().header(b'$', download.snapshot.range.len());
             output.stream(download);
             output.end().put(b"\r\n");

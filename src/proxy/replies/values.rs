@@ -9,11 +9,9 @@ use crate::proxy::expect::{Call, Expect, Reading};
 use crate::proxy::rights;
 use crate::proxy::session::Closed;
 use crate::resp::{Wire, frame};
-use crate::store::{DAMAGED, Download, Entry, Loss, Miss, Snapshot};
+use crate::store::{DAMAGED, Download, Entry, Loss, Miss, ONE_FLIGHT, Snapshot};
 use crate::upstream::Piece;
 
-/// Up to this many bytes are fetched before the reply begins. More are leased, and streamed as the client reads.
-const FETCH_WHOLE: usize = (1 << 20) + (64 << 10);
 /// For a client that has this much to read already, everything is streamed.
 const BEHIND: usize = 4 << 20;
 const MOST_REPEATS: u8 = 4;
@@ -96,7 +94,7 @@ impl Replies<'_> {
         self.deliver(parts).await
     }
 
-    /// Gives the client the whole reply, or nothing.
+    /// Gives the client the whole reply, or nothing. Small values are fetched first; large ones are leased, and streamed.
     pub(super) async fn deliver(&mut self, mut parts: Vec<Part>) -> Result<(), Setback> {
         let (session, lanes) = (self.session, self.session.lanes());
         for part in &mut parts {
@@ -109,7 +107,7 @@ impl Replies<'_> {
             }
         }
         let size = |part: &Part| if let Part::Value(_, snapshot) = part { snapshot.range.len() } else { 0 };
-        let streams = parts.iter().map(size).sum::<usize>() > FETCH_WHOLE || session.output.borrow().backlog() > BEHIND;
+        let streams = parts.iter().map(size).sum::<usize>() > ONE_FLIGHT || session.output.borrow().backlog() > BEHIND;
         let start = |part: &Part| {
             let Part::Value(_, snapshot) = part else { return None };
             let begun = self.likely.iter().position(|it| it.snapshot == *snapshot && it.has_begun() && !streams);

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use tokio::time::timeout;
 
 use super::sealed::Wanted;
-use super::values::ONE_FLIGHT;
 use super::{Requests, Taken};
 use crate::command::{Args, Command, Treatment};
 use crate::format::{Manifest, TELLING_BYTES, is_hyperloglog};
@@ -15,7 +14,7 @@ use crate::proxy::expect::Call;
 use crate::proxy::rights;
 use crate::proxy::session::Closed;
 use crate::resp::{Request, Scanned, Wire, frame};
-use crate::store::Upload;
+use crate::store::{ONE_FLIGHT, Upload};
 
 impl Requests<'_> {
     /// The command of the request that is arriving, if it writes values and is too large to wait for.

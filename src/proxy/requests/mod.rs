@@ -5,6 +5,7 @@
 
 mod admission;
 mod arriving;
+mod by_slot;
 mod cluster;
 mod connection;
 mod dispatch;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::Requests;
 use crate::proxy::expect::{Expect, Reading};
 use crate::proxy::rights;
-use crate::resp::Wire;
+use crate::resp::{Wire, frame};
 use crate::upstream::{Lane, Lanes};
 
 /// A request of this size shares no queue with small ones.
@@ -162,7 +162,7 @@ impl Requests<'_> {
         if self.transaction.is_none() {
             return self.answer(error);
         }
-        self.send(Reading::Instead(Box::new(error)).into(), 1, |wire| wire.command(&[b"MORSEL-REFUSED"]));
+        self.send(Reading::Instead(Box::new(error)).into(), 1, |wire| wire.put(frame::SPOILER));
     }
 
     /// Refuses a command with the error that Redis would have for it, or else with this one.

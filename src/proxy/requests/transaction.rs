@@ -16,7 +16,7 @@ use crate::command::Treatment::{Aware, Eval, EvalSha, FCall};
 use crate::format::{Manifest, Tag};
 use crate::plan::Plan;
 use crate::proxy::expect::{Event, Expect, Reading};
-use crate::resp::Wire;
+use crate::resp::{Wire, frame};
 use crate::store::Entry;
 use crate::upstream::{Lane, Lanes};
 
@@ -109,7 +109,7 @@ impl Requests<'_> {
             obstacle = obstacle.or(self.store.any_chunked(&self.lanes_in(db), &keys).await.then_some(error));
         }
         if let Some(error) = obstacle {
-            self.send(Reading::Dropped(1).into(), 1, |wire| wire.command(&[b"MORSEL-REFUSED"]));
+            self.send(Reading::Dropped(1).into(), 1, |wire| wire.put(frame::SPOILER));
             self.send(Expect { muted: true, ..Reading::Exec.into() }, 1, |wire| wire.share(request.raw));
             self.answer(error);
         } else {

@@ -11,11 +11,9 @@ use crate::plan;
 use crate::proxy::expect::{Call, Reading};
 use crate::proxy::rights::{self, Chunking};
 use crate::resp::Wire;
-use crate::store::{Flight, Upload, fill_chunks};
+use crate::store::{Flight, ONE_FLIGHT, Upload, fill_chunks};
 use crate::upstream::Lane;
 
-/// Up to this many bytes and chunks, one transaction takes Redis well under a millisecond.
-pub(super) const ONE_FLIGHT: usize = (1 << 20) + (64 << 10);
 const MOST_CHUNKS_A_FLIGHT: usize = 512;
 /// With fewer bytes than this, chunks hold no one up.
 const SLIGHT: usize = 16 * 1024;

@@ -43,8 +43,8 @@ impl Requests<'_> {
 
     /// On a link of morsel's own, where the marker cannot be written on the client's.
     async fn wait_aside(&self, args: &[Bytes]) -> Bytes {
-        let link = self.store.own(0).borrow();
-        let (marks, count) = self.store.marks();
+        let lanes = self.store.own(0);
+        let (link, (marks, count)) = (lanes.borrow(), self.store.marks());
         let marked = link.request(count, |wire| wire.append(marks));
         for _ in 0..count {
             if let Err(error) = marked.checked().await {
@@ -54,6 +54,7 @@ impl Requests<'_> {
         self.session.blocked_aside.set(true);
         let reply = link.request(1, |wire| wire.shared_command(args)).next().await;
         self.session.blocked_aside.set(false);
+        lanes.give_back(link);
         reply
     }
 }

@@ -187,11 +187,7 @@ impl Members {
             let each = frame::elements(&all).map(|reply| all.slice_ref(reply));
             return if frame::is_error(&all) { vec![all.clone()] } else { each.collect() };
         }
-        let mut all = Vec::with_capacity(count);
-        while all.len() < count {
-            all.push(self.replies.next().await);
-        }
-        all
+        self.replies.take(count).await
     }
 
     /// Returns false if the slice is missing.

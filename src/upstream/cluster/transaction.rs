@@ -169,20 +169,13 @@ impl Router {
             let queued = std::iter::repeat_n(frame::QUEUED.into(), count - 2);
             [frame::OK.into()].into_iter().chain(queued).chain([last]).collect()
         };
-        let collect = async |replies: crate::upstream::Replies| {
-            let mut all = Vec::with_capacity(count);
-            while all.len() < count {
-                all.push(replies.next().await);
-            }
-            all
-        };
         if let Some(watch) = self.watch.take() {
             // A watch cannot follow its keys to another node, so they count as changed.
             let changed = if self.shards.identity.protocol == Protocol::Resp3 { "_\r\n" } else { "*-1\r\n" };
             let may_run = unit.aim.is_none_or(|aim| !self.cluster.holds_back(aim));
             let Some(loan) = watch.loan.filter(|_| may_run) else { return ending_in(changed.into()) };
             self.repeat_caching(&loan.link);
-            let replies = collect(loan.link.request(count, |wire| wire.append(raw))).await;
+            let replies = loan.link.request(count, |wire| wire.append(raw)).take(count).await;
             loan.end(b"UNWATCH");
             return if detour_in(&replies).is_some() { ending_in(changed.into()) } else { replies };
         }
@@ -191,7 +184,7 @@ impl Router {
             journey.node = self.cluster.home();
         }
         loop {
-            let replies = collect(self.visit(&journey, count, &raw)).await;
+            let replies = self.visit(&journey, count, &raw).take(count).await;
             let Some(detour) = detour_in(&replies) else { return replies };
             if let Err(error) = self.go_on(&mut journey, detour).await {
                 return ending_in(error);
@@ -266,7 +259,7 @@ impl Open {
         if reply == frame::QUEUED || matches!(route, Route::Watch | Route::Multi) {
             self.unit.add(route, keys, raw, args);
         } else {
-            self.unit.push(Wire::of(&[b"MORSEL-REFUSED"]).into_bytes());
+            self.unit.push(frame::SPOILER.into());
         }
         reply
     }

@@ -62,8 +62,15 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn block(&mut self) {
         let client = self.rng.range(0..2);
-        match self.rng.range(0..10) {
+        match self.rng.range(0..11) {
             0..4 => self.action(client, false),
+            10 => {
+                let template = self.template();
+                for at in 0..self.rng.range(3..8) {
+                    let commands = self.commands_from(template);
+                    self.push(client, at > 0, commands);
+                }
+            }
             4..7 => (0..self.rng.range(2..10)).for_each(|at| self.action(client, at > 0)),
             _ => self.transaction(client),
         }
@@ -132,11 +139,17 @@ impl Writer<'_> {
         self.steps.extend(commands.into_iter().map(|command| Step { client, pipelined, command, calls: Vec::new() }));
     }
 
-    fn commands(&mut self) -> Vec<Command> {
+    fn template(&mut self) -> &'static str {
         let template = self.rng.pick(&self.generator.templates);
-        if template.starts_with("FLUSH") && !self.may_flush {
-            return self.commands();
-        }
+        if template.starts_with("FLUSH") && !self.may_flush { self.template() } else { template }
+    }
+
+    fn commands(&mut self) -> Vec<Command> {
+        let template = self.template();
+        self.commands_from(template)
+    }
+
+    fn commands_from(&mut self, template: &str) -> Vec<Command> {
         let mut commands = self.expand(template);
         // A spoilt SCAN might be a partial one, whose reply is open.
         // Redis 8.8 answers twice to a SET with GET and a malformed digest.

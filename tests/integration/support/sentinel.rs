@@ -8,7 +8,7 @@ use super::{Client, Port, Process, Redis, Reply, cmd, eventually};
 
 pub struct Sentinel {
     pub process: Process,
-    port: Port,
+    pub port: Port,
     password: Option<String>,
     _folder: TempDir,
 }

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 
 use super::{Ran, run, tool};
-use crate::support::{Morsel, Port, Redis, cmd};
+use crate::support::{Morsel, Port, Redis, Sentinel, cmd};
 
 const ALL: [&str; 6] = ["scan", "migrate", "restore", "delete --match * --yes", "inspect k", "doctor"];
 
@@ -26,6 +26,17 @@ fn a_morsel_is_not_taken_for_redis() {
     for words in ALL {
         Ran::of(&mut tool(&format!("redis://127.0.0.1:{}", morsel.port()), words)).exits(1).says("it is a morsel");
     }
+}
+
+#[test]
+fn neither_a_sentinel_nor_a_database_that_does_not_exist_passes_for_an_empty_one() {
+    let redis = Redis::start();
+    let sentinel = Sentinel::with(redis.port(), None, "");
+    for words in ALL {
+        Ran::of(&mut tool(&format!("redis://127.0.0.1:{}", sentinel.port.number()), words)).exits(1).says("a Sentinel");
+    }
+    Ran::of(&mut tool(&redis.url(), "scan --db 99")).exits(1).says("DB index is out of range");
+    Ran::of(&mut tool(&redis.url(), "scan --db 15")).exits(0);
 }
 
 #[test]

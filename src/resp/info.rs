@@ -2,14 +2,13 @@
 
 use std::str::FromStr;
 
-use super::{Error, Result};
-use crate::resp::frame;
+use super::frame;
 
-pub(super) struct Info(pub String);
+pub struct Info(pub String);
 
 impl Info {
-    pub fn parse(reply: &[u8]) -> Result<Self> {
-        Ok(Self(String::from_utf8_lossy(frame::bulk(reply).ok_or(Error::Unexpected)?).into_owned()))
+    pub fn parse(reply: &[u8]) -> Option<Self> {
+        Some(Self(String::from_utf8_lossy(frame::bulk(reply)?).into_owned()))
     }
 
     pub fn get<T: FromStr>(&self, name: &str) -> Option<T> {
@@ -38,6 +37,6 @@ impl Info {
 }
 
 /// One value of a list such as `keys=5,expires=0`.
-pub(super) fn part<T: FromStr>(list: &str, name: &str) -> Option<T> {
+pub fn part<T: FromStr>(list: &str, name: &str) -> Option<T> {
     list.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
 }

@@ -1,0 +1,94 @@
+//! A mid-size value is stored by plain commands, once the janitor has learned Redis's time.
+
+use crate::support::*;
+
+/// Whether the write took one SET. A script's chunks take one each.
+fn flies(stack: &Stack, write: &str) -> bool {
+    let before = stack.redis.calls("set");
+    stack.client().run(write);
+    stack.redis.calls("set") == before + 1
+}
+
+/// False on Redis 6.2, where every write is a script.
+fn warm_up(stack: &Stack) -> bool {
+    let has_flights = stack.redis.has_command("EVAL_RO");
+    eventually("a write takes no script", || flies(stack, "SET warm $big") || !has_flights);
+    stack.client().run("DEL warm");
+    has_flights
+}
+
+#[test]
+fn options_errors_and_counts_are_native_and_nothing_is_left_over() {
+    let twin = Twin::start();
+    let writes = [
+        "SET k $other",
+        "SET k $other nx",
+        "SET k $other XX EXAT 4000000000",
+        "SET k $other PXAT 1",
+        "SET k $other EX 0",
+        "SET k $other EX",
+        "SET k $other NX XX",
+        "SET k $other EX nx",
+        "SETEX k 100000 $other",
+        "PSETEX k -1 $other",
+        "SETNX k $other",
+    ];
+    for before in ["DEL k", "SET k small", "SET k $big EX 100000", "RPUSH k x"] {
+        warm_up(&twin.stack);
+        let each = writes.map(|write| format!("DEL k; {before}; {write}; GET k; DBSIZE; PERSIST k"));
+        twin.agree_in_chunks(&each.join("; "));
+        twin.stack.client().run("DEL k");
+        twin.stack.redis.wait_until_reclaimed();
+    }
+}
+
+#[test]
+fn its_record_and_its_chunks_deadline_are_those_that_a_script_gives() {
+    let stack = Stack::start();
+    for options in ["", "EX 100000"] {
+        let stored_by = |write: String| {
+            let has_flights = warm_up(&stack);
+            assert_eq!(flies(&stack, &format!("FLUSHALL; {write}")), has_flights && write.starts_with("SET"));
+            let (mut direct, shard) = (stack.direct(), stack.redis.keys("morsel:*}l:*").remove(0).1);
+            let mut record = direct.call(cmd!("HVALS", shard)).items()[0].bytes().to_vec();
+            let since = f64::from_be_bytes(record.drain(10..18).as_slice().try_into().unwrap());
+            let now: f64 = direct.call("TIME").texts()[0].parse().unwrap();
+            assert!((since / 1000.0 - now).abs() < 60.0, "{since} at {now}");
+            let years_left = |chunk| stack.direct().call(cmd!("TTL", chunk)).int().div_euclid(365 * 86_400);
+            let lives: Vec<i64> = stack.redis.chunks().into_iter().map(years_left).collect();
+            (record, lives, direct.call("HMGET morsel:{0000}totals chunks expiring"))
+        };
+        assert_eq!(stored_by(format!("SET k $big {options}")), stored_by(format!("MULTI; SET k $big {options}; EXEC")));
+    }
+}
+
+#[test]
+fn the_value_that_it_replaces_is_retired_at_once_whoever_wrote_it() {
+    let stack = Stack::with("", |morsel| morsel.set("storage.grace", "10m"));
+    warm_up(&stack);
+    stack.direct().ok("FLUSHALL");
+    Morsel::start(&stack.redis).client().run("SET k $big");
+    // No sweep will come upon it.
+    let schedule = stack.redis.keys("morsel:*}d:*").remove(0).1;
+    let id = stack.direct().call(cmd!("ZRANGE", schedule.clone(), 0, 0)).texts().remove(0);
+    stack.direct().call(cmd!("ZADD", schedule, "+inf", id.clone()));
+    stack.client().run("SET k $other");
+    eventually("it is retired", || stack.direct().call("ZRANGE morsel:{0000}retired 0 -1").texts() == [id.clone()]);
+}
+
+#[test]
+fn a_write_that_redis_refuses_stores_nothing() {
+    let stack = Stack::start();
+    stack.direct().ok("ACL SETUSER narrow on nopass ~app:* ~morsel:* +@all");
+    warm_up(&stack);
+    stack.client().run("SET k $big");
+    eventually("only its chunks are left", || stack.redis.chunks().len() == 4);
+    let refusal_of = |mut client: Client, value| {
+        client.ok("AUTH narrow any");
+        client.call(cmd!("SET k", value))
+    };
+    assert_eq!(refusal_of(stack.client(), other()), refusal_of(stack.direct(), other()));
+    stack.direct().ok("CONFIG SET maxmemory 1");
+    stack.client().fails(cmd!("SET k", other()), "OOM command not allowed");
+    assert_eq!((stack.client().call("GET k"), stack.redis.chunks().len()), (Reply::bulk(big()), 4));
+}

@@ -1,0 +1,71 @@
+//! Like commands in a pipeline share a script, and each still gets its own answer.
+
+use crate::support::*;
+
+const KEYS: &str = "SET chunked $big; SET small 12; RPUSH list x";
+
+/// The command on a key of each kind, twice over.
+fn on_each_key(command: &str) -> String {
+    ["chunked", "small", "list", "absent"].repeat(2).iter().map(|key| command.replace('#', key) + ";").collect()
+}
+
+#[test]
+fn every_command_of_a_series_gets_its_native_answer() {
+    let twin = Twin::start();
+    let commands = [
+        "STRLEN #",
+        "GETRANGE # 65500 65600",
+        "GETRANGE # 1 -2",
+        "GETRANGE # junk 1",
+        "GETBIT # 600000",
+        "BITCOUNT # 1 -2",
+        "BITPOS # 1",
+        "APPEND # tail",
+        "SETBIT # 9 1",
+        "SETRANGE # 3 x",
+        "BITFIELD # INCRBY i64 0 1 GET u8 0",
+        "INCRBYFLOAT # 0.5",
+        "RENAME # other",
+        "RENAMENX # other",
+        "PERSIST #",
+    ];
+    for command in commands {
+        twin.agree(&format!("{KEYS}; {} MGET chunked small absent other", on_each_key(command)));
+    }
+}
+
+#[test]
+fn a_pipeline_takes_few_scripts_also_after_redis_has_lost_them() {
+    let stack = Stack::start();
+    let (mut client, appends) = (stack.client(), vec![cmd!("APPEND k x"); 64]);
+    for round in 0..3 {
+        let scripts = || stack.redis.calls("eval") + stack.redis.calls("evalsha");
+        let before = scripts();
+        assert_eq!(client.pipeline(&appends), Vec::from_iter((1..=64).map(|at| Reply::Int(64 * round + at))));
+        assert!(scripts() - before < 16, "{} scripts", scripts() - before);
+        stack.direct().ok("SCRIPT FLUSH");
+    }
+}
+
+#[test]
+fn a_full_redis_refuses_each_command_that_needs_memory_and_no_other() {
+    let twin = Twin::start();
+    let [expected, actual] =
+        [(twin.oracle.client(), &twin.oracle), (twin.stack.client(), &twin.stack.redis)].map(|(mut client, redis)| {
+            client.run(KEYS);
+            redis.client().ok("CONFIG SET maxmemory 1");
+            let case = ["SETBIT # 9 1", "APPEND # x", "STRLEN #", "RENAME # #"].map(on_each_key).concat();
+            client.pipeline(&commands(&format!("{case} MGET chunked small absent")))
+        });
+    assert_eq!(actual, expected);
+}
+
+#[test]
+fn a_key_that_the_user_may_not_touch_fails_its_command_alone() {
+    let twin = Twin::start();
+    let [expected, actual] = [twin.oracle.client(), twin.stack.client()].map(|mut client| {
+        client.run(&format!("{KEYS}; ACL SETUSER narrow on nopass ~chunked ~absent ~morsel:* +@all; AUTH narrow any"));
+        client.pipeline(&commands(&format!("{}PING", ["APPEND # x", "STRLEN #"].map(on_each_key).concat())))
+    });
+    assert_eq!(actual, expected);
+}
