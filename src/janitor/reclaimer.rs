@@ -48,8 +48,12 @@ async fn look(store: &Store) {
 }
 
 async fn look_at(store: &Store, batch: &[Written]) {
-    let (place, ids): (_, Vec<String>) = (batch[0].place, batch.iter().map(|value| value.id.to_string()).collect());
-    let report = ask(store, place, "look_now", &ids).await;
+    let describe = |Written { id, length, replaced, .. }: &Written| match replaced {
+        Some(chunks) => format!("{id} {chunks} {length}"),
+        None => id.to_string(),
+    };
+    let (place, values): (_, Vec<String>) = (batch[0].place, batch.iter().map(describe).collect());
+    let report = ask(store, place, "look_now", &values).await;
     let Some([garbage, ended @ ..]) = report.as_deref() else { return };
     store.note_garbage(place, *garbage);
     batch.iter().zip(ended).filter(|(_, ended)| **ended == 1).for_each(|(value, _)| store.hints.forget(value));

@@ -2,20 +2,17 @@
 
 use crate::command::{Args, Command, Treatment};
 
-/// Redis judges its memory once for a script, so an offset may make a string only about this long unjudged.
-const NEAR_OFFSET: usize = 1 << 20;
-
 /// Whether the handler is quick and needs nothing of the proxy, so that starting its script is most of its cost.
 pub fn runs_in_series(command: &Command, handler: &str) -> bool {
     matches!(command.treatment, Treatment::Aware(own) | Treatment::InPlace(own) if own == handler)
         && !matches!(handler, "on_copy" | "on_move" | "on_getdel")
 }
 
-/// Whether `next` may follow `first`, which has the same command and plan.
-pub fn joins_series(command: &Command, first: &impl Args, next: &impl Args) -> bool {
-    let has_offset = matches!(command.treatment, Treatment::InPlace(handler) if handler != "on_float");
-    next.count() == first.count()
-        && (!has_offset || next.at(1) == first.at(1) || next.natural(2).is_some_and(|offset| offset < NEAR_OFFSET))
+/// Whether `next` may follow `first`, which has the same command and plan. Redis judges its memory once for a script,
+/// so under a limit, a series may take no more than one of its commands could.
+pub fn joins_series(command: &Command, first: &impl Args, next: &impl Args, has_memory_limit: bool) -> bool {
+    let may_take_much = needs_memory(command) && command.treatment != Treatment::InPlace("on_float");
+    next.count() == first.count() && !(has_memory_limit && may_take_much && next.at(1) != first.at(1))
 }
 
 /// Whether Redis refuses the command when it is out of memory.

@@ -51,7 +51,7 @@ pub(super) enum Reading {
     Listing(&'static Command),
     /// A handler of the Lua library ran in the command's place.
     Handled(Box<Call>),
-    /// The command ran last in a transaction of morsel's own, after the so many requests of a flight.
+    /// The command ran at the end of a flight of so many requests, in a transaction of morsel's own.
     Flown(Box<Call>, usize),
     Series(Box<Series>),
     Script(Box<ScriptCall>),

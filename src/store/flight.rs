@@ -1,23 +1,24 @@
-//! Stores a mid-size value with no script, which would cost Redis as much as all the rest.
+//! Stores a mid-size value with plain commands: a script that kept the ledger would cost Redis as much as all the rest.
 //!
 //! The value is entered as live whatever becomes of the client's command: if its owner does not take it, or once it has
 //! been replaced, the janitor's one rule retires it.
 
 use bytes::Bytes;
 
-use super::{Eviction, Fitness, Store};
-use crate::format::{FAR_OFF, FIRST_LOOK, MANIFEST_LEN, Manifest, live_record};
+use super::{Entry, Eviction, Fitness, Store};
+use crate::format::{FAR_OFF, FIRST_LOOK, Manifest, live_record};
 use crate::resp::Wire;
 
-/// Requests for a transaction, in which the client's command follows them. The first reads the start of the old value.
+/// Requests for a transaction. The last runs the client's command, and answers as `commit_flown` does.
 pub struct Flight {
     pub wire: Wire,
     pub requests: usize,
 }
 
 impl Store {
-    /// `None` if it takes a script. `expires` says whether the command gives the owner a TTL.
-    pub fn flight(&self, owner: &[u8], manifest: &Manifest, value: &Bytes, expires: bool) -> Option<Flight> {
+    /// `None` if it takes the full commit. `args` are the client's, with the manifest in the value's place, and `expires`
+    /// says whether they give the key a TTL.
+    pub fn flight(&self, args: &[Bytes], manifest: &Manifest, value: &Bytes, expires: bool) -> Option<Flight> {
         let health = self.health.get();
         let is_usual = health.fitness == Fitness::Fit && !(expires && health.eviction == Eviction::ByTtl);
         // In a cluster, only a script can keep out of a slot that is moving.
@@ -26,10 +27,9 @@ impl Store {
         let (id, count) = (manifest.id.to_string(), manifest.chunks());
         let (shard, key) = (&id[..3], |name: &str, shard: &str| [self.namespace.base(), name, shard].concat());
         let [due, chunks, deadline] = [now + FIRST_LOOK, count as i64, FAR_OFF].map(|number| number.to_string());
-        let record = live_record(manifest, owner, now, if expires { FAR_OFF } else { 0 });
+        let record = live_record(manifest, &args[1], now, if expires { FAR_OFF } else { 0 });
 
         let mut flight = Flight { wire: Wire::default(), requests: 0 };
-        flight.add(&[b"GETRANGE", owner, b"0", itoa::Buffer::new().format(MANIFEST_LEN).as_bytes()]);
         flight.add(&[b"HSET", key("l:", shard).as_bytes(), id.as_bytes(), &record]);
         flight.add(&[b"ZADD", key("d:", shard).as_bytes(), due.as_bytes(), id.as_bytes()]);
         flight.add(&[b"ZADD", key("due", "").as_bytes(), b"LT", due.as_bytes(), shard.as_bytes()]);
@@ -48,6 +48,10 @@ impl Store {
         if expires {
             (0..count).for_each(|index| flight.add(&[b"PEXPIREAT", keys.at(index), deadline.as_bytes()]));
         }
+        flight.requests += 1;
+        self.script(Entry::Bare("commit_flown")).write_head(&mut flight.wire, true, false, 3 + args.len());
+        flight.wire.number(2);
+        [&args[1], keys.at(0)].into_iter().chain(args.iter().map(|arg| &arg[..])).for_each(|it| flight.wire.bulk(it));
         Some(flight)
     }
 }

@@ -23,6 +23,8 @@ pub struct Written {
     pub place: Place,
     pub id: Id,
     pub length: usize,
+    /// Its number of chunks, if a flight has replaced it.
+    pub replaced: Option<usize>,
     slot: u64,
 }
 
@@ -39,11 +41,12 @@ impl Hints {
 
     #[inline]
     pub fn written(&self, db: u32, key: &[u8]) -> Option<Written> {
-        self.get(db, key).map(|manifest| self.value_of(db, key, manifest))
+        self.get(db, key).map(|manifest| self.value_of(db, key, manifest, false))
     }
 
-    pub fn value_of(&self, db: u32, key: &[u8], Manifest { tag, id, length, .. }: Manifest) -> Written {
-        Written { place: tag.at(db), id, length, slot: self.hasher.hash_one((db, key)) }
+    pub fn value_of(&self, db: u32, key: &[u8], manifest: Manifest, is_replaced: bool) -> Written {
+        let (Manifest { tag, id, length, .. }, replaced) = (manifest, is_replaced.then(|| manifest.chunks()));
+        Written { place: tag.at(db), id, length, replaced, slot: self.hasher.hash_one((db, key)) }
     }
 
     pub fn remember(&self, db: u32, key: &[u8], manifest: Manifest) {

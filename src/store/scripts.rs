@@ -27,7 +27,9 @@ pub enum Entry {
     Series(&'static str, bool),
     /// Takes the script's arguments.
     Function(&'static str),
-    /// The same, but it answers with its result and the errands that it leaves.
+    /// Takes nothing, and its script has no context.
+    Bare(&'static str),
+    /// Like a function, but it answers with its result and the errands that it leaves.
     Chore(&'static str),
     /// Takes the script's arguments as a table, and answers with any failure as it was raised.
     Step(&'static str),
@@ -80,6 +82,7 @@ impl Scripts {
     fn build(&self, entry: Entry) -> String {
         let code = match entry {
             Entry::Function(name) => format!("return {name}(unpack(ARGV))"),
+            Entry::Bare(name) => return self.linker.link(&format!("return {name}()")),
             Entry::Chore(name) => format!("return{{{name}(unpack(ARGV)),errands}}"),
             Entry::Step(name) => format!("return attempt({name},ARGV)"),
             Entry::Sliced(row) => return format!("local context=table.remove(ARGV){}", entry_code(&self.linker, &row)),

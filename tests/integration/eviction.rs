@@ -168,6 +168,18 @@ fn memory_comes_back_after_any_other_part_of_the_ledger_is_evicted() {
 }
 
 #[test]
+fn the_last_listed_value_does_not_take_the_ledger_of_unlisted_ones_with_it() {
+    let stack = cache("allkeys-random");
+    stack.client().run("SET unlisted $big");
+    let shard = stack.direct().call("ZRANGE morsel:{0000}due 0 0").texts().remove(0);
+    stack.client().run("SET listed $other");
+    // As if the list had been evicted between the two writes.
+    stack.direct().run(&format!("ZREM morsel:{{0000}}due {shard}; DEL unlisted"));
+    stack.client().run("DEL listed");
+    stack.redis.wait_until_reclaimed();
+}
+
+#[test]
 fn a_value_whose_record_was_evicted_is_freed_once_no_key_holds_it() {
     let redis = Redis::with("--maxmemory-policy volatile-random");
     Morsel::start(&redis).client().run("MSET deleted $big kept $other");

@@ -2,17 +2,17 @@
 
 use crate::support::*;
 
-/// Whether the write took one SET. A script's chunks take one each.
+/// Whether the write took one SET. After the full commit, each chunk takes one.
 fn flies(stack: &Stack, write: &str) -> bool {
     let before = stack.redis.calls("set");
     stack.client().run(write);
     stack.redis.calls("set") == before + 1
 }
 
-/// False on Redis 6.2, where every write is a script.
+/// False on Redis 6.2, where every write takes the full commit.
 fn warm_up(stack: &Stack) -> bool {
     let has_flights = stack.redis.has_command("EVAL_RO");
-    eventually("a write takes no script", || flies(stack, "SET warm $big") || !has_flights);
+    eventually("a write takes a flight", || flies(stack, "SET warm $big") || !has_flights);
     stack.client().run("DEL warm");
     has_flights
 }
@@ -91,4 +91,42 @@ fn a_write_that_redis_refuses_stores_nothing() {
     stack.direct().ok("CONFIG SET maxmemory 1");
     stack.client().fails(cmd!("SET k", other()), "OOM command not allowed");
     assert_eq!((stack.client().call("GET k"), stack.redis.chunks().len()), (Reply::bulk(big()), 4));
+}
+
+#[test]
+fn rights_that_are_taken_away_behind_morsels_back_leave_the_key_whole() {
+    let stack = Stack::start();
+    for (rules, value) in [("-multi", other()), ("-multi -mset", big()), ("-@all +set +get", big())] {
+        stack.direct().ok("ACL SETUSER changing reset on nopass ~* +@all");
+        warm_up(&stack);
+        let mut client = stack.client();
+        // Another password makes another login, whose rights are found out afresh.
+        client.run(&format!("AUTH changing `{rules}`; SET k $big"));
+        stack.direct().run(&format!("ACL SETUSER changing {rules}"));
+        let reply = client.call(cmd!("SET k", other()));
+        assert!(reply == Reply::ok() || reply.is_error("NOPERM") && value == big(), "{rules}: {reply:?}");
+        let expected = if reply == Reply::ok() { other() } else { big() };
+        assert_eq!(stack.client().call("GET k"), Reply::bulk(expected), "{rules}");
+    }
+}
+
+#[test]
+fn what_it_replaces_is_freed_even_if_the_janitor_may_not_read_the_key() {
+    let redis = Redis::start();
+    redis.client().ok("ACL SETUSER janitor on nopass ~morsel:* +@all");
+    let morsel = Morsel::to(&format!("redis://janitor:any@127.0.0.1:{}", redis.port())).short_grace().start();
+    let stack = Stack { morsel, redis };
+    eventually("a write takes a flight", || flies(&stack, "SET k $big") || !stack.redis.has_command("EVAL_RO"));
+    stack.client().run("SET k $big; SET k $big");
+    eventually("one value's chunks are left", || stack.redis.chunks().len() == 4);
+}
+
+#[test]
+fn what_it_replaces_is_freed_even_if_its_record_was_evicted() {
+    let stack = Stack::with("--maxmemory 40mb --maxmemory-policy allkeys-lru", |morsel| morsel);
+    warm_up(&stack);
+    stack.client().run("FLUSHALL; SET k $big");
+    stack.direct().call(cmd!("DEL", stack.redis.keys("morsel:*}l:*").remove(0).1));
+    stack.client().run("SET k $other; DEL k");
+    stack.redis.wait_until_reclaimed();
 }

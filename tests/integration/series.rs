@@ -69,3 +69,23 @@ fn a_key_that_the_user_may_not_touch_fails_its_command_alone() {
     });
     assert_eq!(actual, expected);
 }
+
+#[test]
+fn a_series_does_not_carry_redis_far_past_its_memory_limit() {
+    let stack = Stack::with("--maxmemory 8mb", |morsel| morsel);
+    stack.client().run("SET k $big");
+    let replies = stack.client().pipeline(&Vec::from_iter((0..64).map(|key| cmd!("SETRANGE", key, 1_000_000, "x"))));
+    assert!(replies[0] == Reply::Int(1_000_001) && replies[8..].iter().all(|it| it.is_error("OOM")), "{replies:?}");
+}
+
+#[test]
+fn a_user_who_may_only_read_makes_redis_copy_nothing() {
+    let stack = Stack::start();
+    if stack.redis.has_command("EVAL_RO") {
+        let mut client = stack.client();
+        client.run("SET k $big; ACL SETUSER reader on nopass %R~k ~morsel:* +@all; AUTH reader any");
+        let replies = client.pipeline(&commands("SETRANGE k 0 a; SETRANGE k -1 a; SETRANGE k 0 a"));
+        assert!(replies.iter().all(|reply| reply.is_error("NOPERM")), "{replies:?}");
+        assert!(stack.redis.calls("setrange") <= 1);
+    }
+}

@@ -94,24 +94,15 @@ impl Replies<'_> {
 
     /// The script's reply, out of those to MULTI, the script, its chunks and EXEC.
     async fn unwrap_transaction(&self, chunks: usize, first: Piece) -> Result<Bytes, Closed> {
-        let (not_queued, outcome) = self.end_transaction(1 + chunks, first).await?;
-        let script_reply = frame::elements(&outcome).next().map(|reply| outcome.slice_ref(reply));
-        Ok(not_queued.or(script_reply).unwrap_or(outcome))
-    }
-
-    /// For a transaction of morsel's own: the first reply to its commands that is not QUEUED, and that to EXEC.
-    pub(super) async fn end_transaction(
-        &self,
-        commands: usize,
-        first: Piece,
-    ) -> Result<(Option<Bytes>, Bytes), Closed> {
         self.whole(first).await?;
         let mut not_queued = None;
-        for _ in 0..commands {
+        for _ in 0..=chunks {
             let reply = self.next_reply().await?;
             not_queued = not_queued.or((reply != frame::QUEUED).then_some(reply));
         }
-        Ok((not_queued, self.next_reply().await?))
+        let outcome = self.next_reply().await?;
+        let script_reply = frame::elements(&outcome).next().map(|reply| outcome.slice_ref(reply));
+        Ok(not_queued.or(script_reply).unwrap_or(outcome))
     }
 
     /// A long range comes as its manifest, its first byte and its length.

@@ -2,7 +2,7 @@
 
 use super::emulation::Delivery;
 use super::{ReplyMode, Requests, Taken};
-use crate::command::{Args, Effect};
+use crate::command::{Args, Effect, Treatment};
 use crate::format::Tag;
 use crate::plan::{self, Plan};
 use crate::proxy::expect::{Expect, Reading, Series};
@@ -33,7 +33,7 @@ impl Requests<'_> {
         {
             let (next, plan) = (Request { raw: &rest[..length], spans: scanner.spans() }, Plan::Emulate(handler));
             if !next.is(0, command.name)
-                || !plan::joins_series(command, &first.args, &next)
+                || !plan::joins_series(command, &first.args, &next, store.health.get().max_memory > 0)
                 || self.plan_for(command, &next) != plan
                 || plan::sliced(&covers, command, &next, plan).is_some()
             {
@@ -60,6 +60,9 @@ impl Requests<'_> {
             self.observe(command, &args, length);
             members.push(args);
             samples.push(self.sample.take());
+        }
+        if command.treatment == Treatment::Aware("view_range") {
+            self.reads_chunks |= members.iter().any(|args| self.reads_likely_chunked(command, args));
         }
         let mut series = Series { command, handler, members: members.into(), samples, awaited: false };
         let entry = Entry::Series(handler, plan::needs_memory(command));

@@ -70,17 +70,15 @@ impl Requests<'_> {
         let is_usual = self.transaction.is_none() && !self.session.dedicated.get() && rights.has_read_only_scripts;
         let expires = plan::plain_write_expires(call.command, &call.args).filter(|_| is_usual)?;
         let (bytes, manifest) = values.first()?;
-        self.store.flight(&call.args[1], manifest, bytes, expires)
+        self.store.flight(&call.args, manifest, bytes, expires)
     }
 
     async fn fly(&mut self, call: Call, Flight { wire, requests }: Flight) {
         self.route(lane_for(&wire)).await;
         self.has_written = true;
-        let args = call.args.clone();
-        self.send(Reading::Flown(Box::new(call), requests).into(), requests + 3, |out| {
+        self.send(Reading::Flown(Box::new(call), requests).into(), requests + 2, |out| {
             out.command(&[b"MULTI"]);
             out.append(wire);
-            out.shared_command(&args);
             out.command(&[b"EXEC"]);
         });
     }

@@ -202,6 +202,15 @@ function commit_simple(a)
   return leasing(commit(a, prepare_inline, run))
 end
 
+-- Ends a flight; see store/flight.rs. Its keys are the owner and a chunk, which is missing if Redis has refused both MULTI
+-- and the chunks. Answers with the start of the old value, and the client's reply.
+---@type fun(): any
+function commit_flown()
+  if redis.call('exists', KEYS[2]) == 1 then
+    return { redis.pcall('getrange', KEYS[1], '0', '56'), redis.pcall(unpack(ARGV)) }
+  end
+end
+
 -- GETSET, and SET with GET, of a small value.
 ---@type fun(a: Args): any
 function on_swap(a)

@@ -57,7 +57,10 @@ function run_series(handler, runner, grows)
   local width, refusal = #ARGV / count, grows and refusal_for_memory()
   for number = 1, count do
     garbage = 0
-    local reply = refusal or runner(handler, { unpack(ARGV, (number - 1) * width + 1, number * width) })
+    local a = { unpack(ARGV, (number - 1) * width + 1, number * width) }
+    -- No key is declared, so Redis has yet to ask whether the user may write this one.
+    local is_denied = grows and redis.acl_check_cmd and not redis.acl_check_cmd(unpack(a))
+    local reply = is_denied and attempt(run, a) or refusal or runner(handler, a)
     answers[number] = { garbage, reply }
   end
   return answers

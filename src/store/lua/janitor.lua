@@ -112,14 +112,31 @@ function look(record)
   retire(record)
 end
 
--- Looks at values whose owners the proxy saw written. Returns the garbage, then 1 for each that is no longer live.
+-- For a value that the proxy saw replaced, where the one rule cannot tell: Redis has evicted its record, or the janitor
+-- may not read its owner.
+---@type fun(id: string, record: Record?, chunks: integer, bytes: number)
+function retire_replaced(id, record, chunks, bytes)
+  if record and not pcall(holds, record.owner, id) then
+    retire(record)
+  elseif not record and eviction == ANY_KEY and on_chunks('exists', id, 0, chunks) > 0 then
+    retire(enroll(id, LIVE, chunks, bytes, ''))
+  end
+end
+
+-- Looks at values whose owners the proxy saw written: each argument is an id, and if that was replaced, its chunks and
+-- bytes. Returns the garbage, then 1 for each that is no longer live.
 ---@type fun(): number[]
 function look_now()
   begin_writing()
   local report = { 0 }
-  for at, id in ipairs(ARGV) do
+  for at, value in ipairs(ARGV) do
+    local id = value:sub(1, 32)
     local record = load_record(id)
     local due = record and look(record)
+    if #value > 32 and (due or not record) then
+      local chunks, bytes = value:match(' (%d+) (%d+)')
+      retire_replaced(id, record, tonumber(chunks), tonumber(bytes))
+    end
     if due then
       schedule(id, due)
     end
@@ -207,7 +224,9 @@ function relist_shards()
       call('zadd', base .. 'due', now(), shard)
     end
   end
-  close_shard_if_empty('000')
+  if call('exists', base .. 'due') == 0 then
+    close_ledger()
+  end
 end
 
 -- Returns the time, the garbage, whether this janitor is on duty, whether more is due, and the idle looks.

@@ -124,13 +124,19 @@ function dequeue(record)
   end
 end
 
--- The last shard takes the rest of the ledger with it.
+---@type fun()
+function close_ledger()
+  call('unlink', base .. 'totals', base .. 'retired')
+end
+
+-- The last shard takes the rest of the ledger with it. But while chunks are counted, Redis may have evicted the list of
+-- shards, and the totals must stay to make a janitor write it again.
 ---@type fun(shard: string)
 function close_shard_if_empty(shard)
   if call('exists', base .. 'l:' .. shard, base .. 'd:' .. shard) == 0 then
     call('zrem', base .. 'due', shard)
-    if call('exists', base .. 'due') == 0 then
-      call('unlink', base .. 'totals', base .. 'retired')
+    if call('exists', base .. 'due') == 0 and (tonumber(call('hget', base .. 'totals', 'chunks')) or 0) <= 0 then
+      close_ledger()
     end
   end
 end

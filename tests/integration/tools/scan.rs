@@ -68,7 +68,7 @@ fn it_finds_the_same_where_memory_and_config_are_closed() {
     assert_eq!(sorted_big_keys(&ran.json()), BIG);
 
     redis.client().ok("ACL SETUSER auditor +memory resetkeys ~big:*");
-    let ran = Ran::of(&mut tool(&url, "scan --format json")).exits(3).says("closes 6 keys");
+    let ran = Ran::of(&mut tool(&url, "scan --format json")).exits(3).says("leaves out 6 keys");
     assert_eq!(sorted_big_keys(&ran.json()), BIG);
 }
 
