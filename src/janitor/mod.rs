@@ -2,7 +2,9 @@
 //!
 //! The sweeper works through the ledger's schedule, which only one morsel at a time does; between sweeps, that morsel's
 //! hunter follows Redis's evictions. The reclaimer looks at values that this proxy saw written, and frees retired ones.
+//! `flood` comes before it, for values that flights have replaced.
 
+mod flood;
 mod hunter;
 mod reclaimer;
 mod surveyor;
@@ -17,12 +19,15 @@ use crate::format::Place;
 use crate::resp::frame;
 use crate::store::Store;
 
+/// The shortest grace: time for another morsel that has just read a manifest to ask for the chunks.
+const GRACE_FLOOR: Duration = Duration::from_millis(50);
+const UNDER_PRESSURE: Duration = Duration::from_millis(5);
 /// In a cluster, a slot that moves or a shard that is away must not keep the janitor from the others.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Never returns.
 pub async fn run(store: &Store) {
-    tokio::join!(sweeper::run(store), reclaimer::run(store));
+    tokio::join!(sweeper::run(store), reclaimer::run(store), flood::run(store));
 }
 
 /// Runs one of the janitor's scripts, which answer with a list of numbers.

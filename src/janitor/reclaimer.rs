@@ -5,13 +5,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
-use super::ask;
+use super::{GRACE_FLOOR, UNDER_PRESSURE, ask};
 use crate::format::Place;
 use crate::store::{Store, Written};
 
-/// The shortest grace: time for another morsel that has just read a manifest to ask for the chunks.
-const GRACE_FLOOR: Duration = Duration::from_millis(50);
-const UNDER_PRESSURE: Duration = Duration::from_millis(5);
 const AT_LEISURE: Duration = Duration::from_millis(500);
 const LOOKS_A_SCRIPT: usize = 32;
 /// A cluster has a ledger in each slot, and one at a time would not keep up with the writers.

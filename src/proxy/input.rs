@@ -52,6 +52,8 @@ impl Input {
         if length > LARGEST_READ && self.buffer.len() <= SLACK {
             // What is left of a large buffer would keep all of it alive.
             self.buffer = BytesMut::from(&self.buffer[..]);
+            // The next request may be large too, and what is read before its length is known has to be moved.
+            self.read_size = SMALLEST_READ;
         }
         bytes
     }

@@ -1,7 +1,8 @@
 //! What serving clients leaves for the janitor, and how the janitor makes writers wait.
 
 use std::cell::{Cell, RefCell};
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use tokio::sync::Notify;
@@ -20,6 +21,10 @@ pub struct Chores {
     written: RefCell<HashSet<Written>>,
     /// Their bytes, which may all be garbage.
     written_bytes: Cell<usize>,
+    /// Values that flights have replaced, oldest first, and their bytes.
+    replaced: RefCell<VecDeque<(Instant, Written)>>,
+    replaced_bytes: Cell<usize>,
+    has_replaced: Notify,
     /// Bytes of retired values, for each ledger that has some.
     pub garbage: RefCell<HashMap<Place, usize>>,
     total_garbage: Cell<usize>,
@@ -44,6 +49,33 @@ impl Chores {
         self.written_bytes.set(0);
         self.room.notify_waiters();
         self.written.take().into_iter().collect()
+    }
+
+    pub fn note_replaced(&self, value: Written) {
+        self.replaced.borrow_mut().push_back((Instant::now(), value));
+        self.replaced_bytes.update(|bytes| bytes + value.length);
+        self.has_replaced.notify_one();
+    }
+
+    /// Waits for a replaced value, and says when it was seen.
+    pub async fn oldest_replaced(&self) -> Instant {
+        loop {
+            if let Some((seen, _)) = self.replaced.borrow().front() {
+                return *seen;
+            }
+            self.has_replaced.notified().await;
+        }
+    }
+
+    pub fn take_replaced(&self, age: Duration) -> Option<(Instant, Written)> {
+        let (seen, value) = self.replaced.borrow_mut().pop_front_if(|(seen, _)| seen.elapsed() >= age)?;
+        self.replaced_bytes.update(|bytes| bytes - value.length);
+        self.room.notify_waiters();
+        Some((seen, value))
+    }
+
+    pub fn replaced_bytes(&self) -> usize {
+        self.replaced_bytes.get()
     }
 
     pub fn note_write(&self) {
@@ -97,7 +129,7 @@ impl Store {
 
     /// Waits while values are retired faster than even the shortest grace lets them go.
     pub async fn wait_for_room(&self) {
-        let garbage = || self.chores.total_garbage() + self.chores.written_bytes.get();
+        let garbage = || self.chores.total_garbage() + self.chores.written_bytes.get() + self.chores.replaced_bytes();
         let is_full = || garbage() > self.usual_budget().saturating_mul(HARD_LIMIT);
         if is_full() {
             let wait = async {

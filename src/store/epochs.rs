@@ -22,6 +22,8 @@ pub struct Epochs {
     current: RefCell<Epoch>,
     ended: RefCell<VecDeque<(Weak<()>, i64, Instant)>>,
     safe: Cell<i64>,
+    /// When the last epoch without holders ended.
+    over: Cell<Option<Instant>>,
     latest: Cell<Option<(i64, Instant)>>,
 }
 
@@ -32,8 +34,21 @@ impl Epochs {
     }
 
     pub fn end(&self, redis_time: i64) {
-        self.ended.borrow_mut().push_back((Rc::downgrade(&self.current.take().0), redis_time, Instant::now()));
         self.latest.set(Some((redis_time, Instant::now())));
+        self.cut();
+    }
+
+    /// Ends the epoch with the last time that is known.
+    pub fn cut(&self) {
+        let time = self.latest.get().map_or(0, |(time, _)| time);
+        self.ended.borrow_mut().push_back((Rc::downgrade(&self.current.take().0), time, Instant::now()));
+        self.safe_before();
+    }
+
+    /// Whether every read that was sent until then has its chunks.
+    pub fn are_over_since(&self, then: Instant) -> bool {
+        self.safe_before();
+        self.over.get().is_some_and(|over| over > then)
     }
 
     /// About what Redis's clock says now: good for when to look at a value, and not for when to free one.
@@ -48,8 +63,9 @@ impl Epochs {
         let is_over = |(holders, _, at): &mut (Weak<()>, i64, Instant)| {
             holders.strong_count() == 0 || at.elapsed() > LONGEST_HOLD
         };
-        while let Some((_, time, _)) = ended.pop_front_if(is_over) {
+        while let Some((_, time, at)) = ended.pop_front_if(is_over) {
             self.safe.set(time);
+            self.over.set(Some(at));
         }
         self.safe.get()
     }
@@ -67,5 +83,16 @@ mod tests {
         assert_eq!(epochs.safe_before(), 10);
         drop(read);
         assert_eq!(epochs.safe_before(), 30);
+    }
+
+    #[test]
+    fn a_moment_is_over_once_a_later_epoch_has_ended_and_earlier_reads_are_answered() {
+        let (epochs, then) = (super::Epochs::default(), super::Instant::now() - super::Duration::from_millis(1));
+        assert!(!epochs.are_over_since(then));
+        let read = epochs.current();
+        epochs.cut();
+        assert!(!epochs.are_over_since(then));
+        drop(read);
+        assert!(epochs.are_over_since(then));
     }
 }

@@ -14,7 +14,7 @@ const MOST_SHARED: usize = 4;
 /// Redis takes about one chunk from each link in a turn of its loop, so a few links cost it less than one.
 const UPLOADS_A_LINK: usize = 3;
 /// Values that are read over one link end one after another, so each is passed on while Redis sends the next.
-const DOWNLOADS_A_LINK: usize = 64;
+const DOWNLOADS_A_LINK: usize = 16;
 const MOST_SPARE: usize = 64;
 
 /// Large requests and chunks share no queue with small commands.

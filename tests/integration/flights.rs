@@ -1,5 +1,7 @@
 //! A mid-size value is stored by plain commands, once the janitor has learned Redis's time.
 
+use std::time::Duration;
+
 use crate::support::*;
 
 /// Whether the write took one SET. After the full commit, each chunk takes one.
@@ -63,7 +65,7 @@ fn its_record_and_its_chunks_deadline_are_those_that_a_script_gives() {
 }
 
 #[test]
-fn the_value_that_it_replaces_is_retired_at_once_whoever_wrote_it() {
+fn the_value_that_it_replaces_is_retired_whoever_wrote_it() {
     let stack = Stack::with("", |morsel| morsel.set("storage.grace", "10m"));
     warm_up(&stack);
     stack.direct().ok("FLUSHALL");
@@ -129,4 +131,24 @@ fn what_it_replaces_is_freed_even_if_its_record_was_evicted() {
     stack.direct().call(cmd!("DEL", stack.redis.keys("morsel:*}l:*").remove(0).1));
     stack.client().run("SET k $other; DEL k");
     stack.redis.wait_until_reclaimed();
+}
+
+#[test]
+fn a_flood_of_overwrites_is_freed_without_the_grace_but_for_what_is_being_read() {
+    let stack = Stack::with("", |morsel| morsel.set("storage.grace", "10m").set("storage.garbage_budget", "100KiB"));
+    let (has_flights, value) = (warm_up(&stack), payload(7, 48 * MIB));
+    let (mut reader, mut writer) = (stack.client(), stack.client());
+    writer.ok("FLUSHALL");
+    writer.ok(cmd!("SET k", value.clone()));
+    let leased = stack.redis.chunks().len();
+    reader.send("GET k");
+    assert!(!reader.is_silent_for(Duration::from_secs(30)));
+    let queued = || stack.redis.calls("zcard");
+    let before = queued();
+    (0..60).for_each(|_| writer.ok(cmd!("SET k", big())));
+    eventually("the others are freed", || stack.redis.chunks().len() == leased + 4);
+    assert!(!has_flights || queued() - before < 59, "each was retired first");
+    assert_eq!(reader.read(), Reply::bulk(value));
+    eventually("it follows", || stack.redis.chunks().len() == 4);
+    assert_eq!(writer.call("DBSIZE"), Reply::Int(1));
 }

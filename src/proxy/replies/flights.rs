@@ -15,8 +15,10 @@ impl Replies<'_> {
         let (old, reply) = self.end_flight(requests, first).await?;
         let is_taken = matches!(&reply[..], frame::OK | b":1\r\n");
         for (owner, new) in &call.stored {
-            if let Some(value) = if is_taken { old } else { Some(*new) } {
-                store.chores.look_at([store.hints.value_of(db, owner, value, is_taken)]);
+            if !is_taken {
+                store.chores.look_at([store.hints.value_of(db, owner, *new, false)]);
+            } else if let Some(old) = old {
+                store.chores.note_replaced(store.hints.value_of(db, owner, old, true));
             }
         }
         store.chores.note_write();

@@ -146,6 +146,20 @@ function look_now()
   return report
 end
 
+-- The arguments are ids whose grace is over, since the proxy saw them replaced. Returns 1 for each that it has freed.
+---@type fun(): integer[]
+function free_replaced()
+  begin_writing()
+  local freed = {}
+  for at, id in ipairs(ARGV) do
+    local record = load_record(id)
+    local is_free = record and record.state == LIVE and kept_until(record) <= now()
+      and select(2, pcall(holds, record.owner, id)) == false
+    freed[at] = record and is_free and free(record) and 1 or 0
+  end
+  return freed
+end
+
 -- For a retired value that came up in the schedule: the queue was full, or a lease took it out.
 ---@type fun(record: Record, free_before: number): number?
 function look_at_retired(record, free_before)
