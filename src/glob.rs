@@ -46,6 +46,18 @@ pub fn literal(mut pattern: &[u8]) -> Option<Vec<u8>> {
     }
 }
 
+/// The parts of a pattern: each is a star, or stands for one byte.
+pub fn tokens(mut pattern: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let rest = match pattern {
+            [] => return None,
+            [b'[', b'^', class @ ..] | [b'[', class @ ..] => search_class(class, 0).1,
+            [b'\\', _, rest @ ..] | [_, rest @ ..] => rest,
+        };
+        pattern.split_off(..pattern.len() - rest.len())
+    })
+}
+
 /// What follows the pattern's first token, if that token accepts `byte`.
 fn match_token(pattern: &[u8], byte: u8) -> Option<&[u8]> {
     match pattern {

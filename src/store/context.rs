@@ -88,13 +88,13 @@ fn pack_rules(rules: &[(Vec<u8>, &Rule)], chunk_size: impl Fn(&Rule) -> Option<u
 
 /// A Lua pattern for a Redis glob. What each part matches is left to [`crate::glob`] to say.
 pub(super) fn lua_pattern(glob: &str) -> Vec<u8> {
-    let (mut rest, mut pattern) = (glob.as_bytes(), b"^".to_vec());
+    let mut pattern = b"^".to_vec();
     let literal = |byte: u8, pattern: &mut Vec<u8>| match byte {
         0 => pattern.extend(b"%z"),
         _ if byte.is_ascii_punctuation() => pattern.extend([b'%', byte]),
         _ => pattern.push(byte),
     };
-    while let Some(part) = rest.split_off(..part_length(rest)).filter(|part| !part.is_empty()) {
+    for part in crate::glob::tokens(glob.as_bytes()) {
         let matching: Vec<u8> = (0..=255).filter(|&byte| crate::glob::matches(part, &[byte])).collect();
         match (part, &matching[..]) {
             (b"*", _) => pattern.extend(b".*"),
@@ -110,25 +110,6 @@ pub(super) fn lua_pattern(glob: &str) -> Vec<u8> {
     }
     pattern.push(b'$');
     pattern
-}
-
-/// How much of a glob stands for its next byte.
-fn part_length(glob: &[u8]) -> usize {
-    let mut end = match glob {
-        [b'\\', _, ..] => return 2,
-        [b'[', b'^', ..] => 2,
-        [b'[', ..] => 1,
-        _ => return glob.len().min(1),
-    };
-    loop {
-        end += match glob[end..] {
-            [b'\\', _, ..] => 2,
-            [b']', ..] => return end + 1,
-            [] => return end,
-            [_, b'-', _, ..] => 3,
-            _ => 1,
-        };
-    }
 }
 
 #[cfg(test)]

@@ -180,21 +180,9 @@ impl Driver {
             if let (1, None, Some((_, count))) = (whole, &state.owner, state.awaited.front()) {
                 whole += self.scan_more_replies(count - 1);
             }
-            let bytes = self.take_scanned();
-            state.handed_on = if ends_reply { 0 } else { state.handed_on + bytes.len() };
-            let piece = Piece { bytes, ends_reply };
-            if let Some(owner) = &state.owner {
-                owner.push(piece, whole);
-                continue;
-            }
-            let Some((inbox, count)) = state.awaited.front_mut() else {
+            if let Err(piece) = state.hand_on(Piece { bytes: self.take_scanned(), ends_reply }, whole) {
                 let said = frame::error_text(&piece.bytes).unwrap_or_default();
                 return Err(io::Error::other(format!("a reply that nobody asked for: {said}")));
-            };
-            inbox.push(piece, whole);
-            *count -= whole.max(ends_reply.into());
-            if *count == 0 {
-                state.awaited.pop_front();
             }
         }
         Ok(())

@@ -228,6 +228,22 @@ impl State {
         }
     }
 
+    /// Gives a piece back if nobody awaits it. `whole` is the number of replies in it, if none is an error.
+    #[inline]
+    pub fn hand_on(&mut self, piece: Piece, whole: usize) -> Result<(), Piece> {
+        self.handed_on = if piece.ends_reply { 0 } else { self.handed_on + piece.bytes.len() };
+        match (&self.owner, self.awaited.front_mut()) {
+            (Some(owner), _) => owner.push(piece, whole),
+            (None, Some((inbox, count))) => {
+                *count -= whole.max(piece.ends_reply.into());
+                inbox.push(piece, whole);
+                while self.awaited.pop_front_if(|(_, count)| *count == 0).is_some() {}
+            }
+            (None, None) => return Err(piece),
+        }
+        Ok(())
+    }
+
     pub fn fail(&mut self, failure: Failure, target: &Target) {
         if !self.awaited.is_empty() && !matches!(failure, Failure::Refused(_)) {
             target.failures.update(|count| count + 1);

@@ -58,7 +58,7 @@ function list_values(from)
     for _, record in ipairs(records) do
       local head = record.state == LIVE and peek(record.owner)
       if head == nil or is_manifest(head) and id_in(head) == record.id then
-        local size = head and compressed_size(parse_own(head))
+        local size = head and record.parts == 0 and compressed_size(parse_own(head))
         found[#found + 1] = { record.owner, head or false, call('pttl', record.owner), size or -1, math.min(record.parts, 1) }
       end
     end

@@ -68,6 +68,13 @@ function scratch_key(name)
   return scratch[#scratch]
 end
 
+---@type fun()
+function drop_scratch()
+  while scratch[1] do
+    try('unlink', table.remove(scratch))
+  end
+end
+
 -- The value as one plain string, in a scratch key. Its last byte goes first, so that Redis allocates once.
 ---@type fun(value: Value, name: string?): string
 function plain_copy(value, name)

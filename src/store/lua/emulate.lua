@@ -4,9 +4,7 @@
 ---@type fun(handler: function, a: Args): any
 function attempt(handler, a)
   local done, reply = pcall(handler, a)
-  while scratch[1] do
-    try('unlink', table.remove(scratch))
-  end
+  drop_scratch()
   if done and not failure(reply) then
     return reply
   end

@@ -181,9 +181,7 @@ function makes_too_much(a, target, handler, usual)
   local name, _, _, most, longest = a[1]:lower(), rule_for(target)
   local elements, length = extent_made(a, name, handler, usual)
   -- The handler will want the scratch keys of the rehearsal for itself.
-  while scratch[1] do
-    try('unlink', table.remove(scratch))
-  end
+  drop_scratch()
   if elements > most or length > longest then
     local declines, elements_now, length_now = target_of(a, name, target)
     if not declines and (elements > elements_now or length > length_now) then

@@ -265,7 +265,7 @@ impl Router {
             return;
         }
         self.flush();
-        deliver(&mut self.state.borrow_mut(), piece, is_plain.into());
+        _ = self.state.borrow_mut().hand_on(piece, is_plain.into());
     }
 
     pub fn flush(&mut self) {
@@ -273,25 +273,12 @@ impl Router {
         self.last_gathered = bytes.len();
         let (bytes, state) = (bytes.freeze(), &mut *self.state.borrow_mut());
         if count > 0 && state.owner.is_none() && state.awaited.front().is_some_and(|(_, wanted)| *wanted >= count) {
-            return deliver(state, Piece { bytes, ends_reply: true }, count);
+            return drop(state.hand_on(Piece { bytes, ends_reply: true }, count));
         }
         for reply in frame::sequence(&bytes) {
-            deliver(state, Piece { bytes: bytes.slice_ref(reply), ends_reply: true }, 1);
+            _ = state.hand_on(Piece { bytes: bytes.slice_ref(reply), ends_reply: true }, 1);
         }
     }
-}
-
-/// `whole` is the number of replies in the piece, if none is an error.
-fn deliver(state: &mut State, piece: Piece, whole: usize) {
-    state.handed_on = if piece.ends_reply { 0 } else { state.handed_on + piece.bytes.len() };
-    if let Some(owner) = &state.owner {
-        return owner.push(piece, whole);
-    }
-    if let Some((inbox, count)) = state.awaited.front_mut() {
-        *count -= whole.max(piece.ends_reply.into());
-        inbox.push(piece, whole);
-    }
-    while state.awaited.pop_front_if(|(_, count)| *count == 0).is_some() {}
 }
 
 pub(super) fn refusal(args: &Vec<Bytes>, place: &str) -> Bytes {
