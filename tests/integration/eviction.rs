@@ -161,6 +161,7 @@ fn memory_comes_back_after_any_other_part_of_the_ledger_is_evicted() {
     let stack = cache("allkeys-random");
     for part in ["totals", "due", "retired", "d:*"] {
         stack.client().run("SET k $huge; SET k $big; SET k $other");
+        eventually("an old value is retired", || !stack.redis.keys("morsel:*}retired").is_empty());
         lose(&stack.redis, part);
         stack.client().run("DEL k");
         stack.redis.wait_until_reclaimed();

@@ -45,6 +45,8 @@ struct Unit {
     count: usize,
     aim: Option<Aim>,
     crosses_slots: bool,
+    /// A request was refused. Redis queues none after that, so their slots do not count.
+    is_spoilt: bool,
 }
 
 impl Loan {
@@ -256,10 +258,11 @@ impl Open {
             }
         }
         // Redis alone knows whether its refusal of these two aborts the transaction.
-        if reply == frame::QUEUED || matches!(route, Route::Watch | Route::Multi) {
-            self.unit.add(route, keys, raw, args);
-        } else {
+        if reply != frame::QUEUED && !matches!(route, Route::Watch | Route::Multi) {
             self.unit.push(frame::SPOILER.into());
+            self.unit.is_spoilt = true;
+        } else if !self.unit.is_spoilt {
+            self.unit.add(route, keys, raw, args);
         }
         reply
     }

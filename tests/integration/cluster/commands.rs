@@ -99,6 +99,7 @@ fn what_a_cluster_cannot_do_is_refused_and_changes_nothing() {
         let replies = client.pipeline(&commands(case));
         assert!(replies.iter().any(|it| it.is_error("CROSSSLOT")) && replies.last().unwrap().is_error(""), "{case}");
     }
+    assert!(client.pipeline(&commands("MULTI; SET a 1; NOSUCH; SET c 1; EXEC"))[4].is_error("EXECABORT"));
     let replies = client.pipeline(&commands("MULTI; SET a 1; FLUSHALL; EXEC"));
     assert!(replies[2].is_error("FLUSHALL cannot be used in a transaction") && replies[3].is_error("EXECABORT"));
     for command in ["CLIENT UNBLOCK 1", "CLUSTER FAILOVER", "SELECT 1"] {
