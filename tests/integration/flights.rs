@@ -106,7 +106,9 @@ fn rights_that_are_taken_away_behind_morsels_back_leave_the_key_whole() {
         client.run(&format!("AUTH changing `{rules}`; SET k $big"));
         stack.direct().run(&format!("ACL SETUSER changing {rules}"));
         let reply = client.call(cmd!("SET k", other()));
-        assert!(reply == Reply::ok() || reply.is_error("NOPERM") && value == big(), "{rules}: {reply:?}");
+        // Redis 6.2 cannot be asked which rule is missing, so its own words stand.
+        let refusal = if stack.redis.has_command("EVAL_RO") || rules.contains("@all") { "NOPERM" } else { "can't run" };
+        assert!(reply == Reply::ok() || reply.is_error(refusal) && value == big(), "{rules}: {reply:?}");
         let expected = if reply == Reply::ok() { other() } else { big() };
         assert_eq!(stack.client().call("GET k"), Reply::bulk(expected), "{rules}");
     }
