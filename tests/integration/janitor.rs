@@ -106,3 +106,15 @@ fn retired_chunks_stay_for_the_grace() {
     outlast_grace();
     assert_eq!(stack.redis.chunks().len(), chunks);
 }
+
+#[test]
+fn copies_wait_for_the_janitor_as_other_writes_do() {
+    let stack = Stack::with("", |morsel| morsel.set("storage.garbage_budget", "1MiB"));
+    stack.client().ok(cmd!("SET source", payload(1, MIB)));
+    let copies = vec![cmd!("COPY source target REPLACE"); 8];
+    let mut client = stack.client();
+    (0..40).for_each(|_| assert_eq!(client.pipeline(&copies), vec![Reply::Int(1); 8]));
+    // Four budgets, a pipeline, the two values, and Redis itself.
+    let peak = stack.redis.stat("used_memory_peak");
+    assert!(peak < 24 * MIB, "{peak} bytes");
+}

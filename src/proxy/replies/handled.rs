@@ -27,6 +27,7 @@ impl Replies<'_> {
         let reply = match envelope.strip_prefix(b"*2\r\n").and_then(frame::header) {
             Some((garbage, reply)) => {
                 store.note_garbage(call.tag(store).at(session.db()), garbage);
+                session.leaves_garbage.update(|before| if call.only_reads() { before } else { garbage > 0 });
                 // Such a handler retires a value only by thawing it.
                 metrics.thaws.add((garbage > 0 && matches!(call.command.treatment, Treatment::InPlace(_))).into());
                 envelope.slice_ref(reply)

@@ -86,6 +86,10 @@ impl Requests<'_> {
             }
             return self.pass_if_plain(request, handler, &rule).await;
         }
+        // COPY and RESTORE can replace values as fast as SET can.
+        if self.session.leaves_garbage.get() && matches!(handler, "on_copy" | "on_restore") {
+            self.store.wait_for_room().await;
+        }
         match handler {
             "on_move" => self.finish_reads().await,
             // A range that the proxy fetches later could see a later command's work.
