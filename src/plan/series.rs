@@ -5,7 +5,7 @@ use crate::command::{Args, Command, Treatment};
 /// Whether the handler is quick and needs nothing of the proxy, so that starting its script is most of its cost.
 pub fn runs_in_series(command: &Command, handler: &str) -> bool {
     matches!(command.treatment, Treatment::Aware(own) | Treatment::InPlace(own) if own == handler)
-        && !matches!(handler, "on_copy" | "on_move" | "on_getdel")
+        && !matches!(handler, "on_bitcount" | "on_bitpos" | "on_copy" | "on_move" | "on_getdel")
 }
 
 /// Whether `next` may follow `first`, which has the same command and plan. Redis judges its memory once for a script,

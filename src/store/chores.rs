@@ -19,7 +19,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 pub struct Chores {
     /// Values to look at now.
     written: RefCell<HashSet<Written>>,
-    /// Their bytes, which may all be garbage.
+    /// The bytes of those that are known to be replaced.
     written_bytes: Cell<usize>,
     /// Values that flights have replaced, oldest first, and their bytes.
     replaced: RefCell<VecDeque<(Instant, Written)>>,
@@ -38,7 +38,7 @@ pub struct Chores {
 impl Chores {
     pub fn look_at(&self, written: impl IntoIterator<Item = Written>) {
         for value in written {
-            if self.written.borrow_mut().insert(value) {
+            if self.written.borrow_mut().insert(value) && value.replaced.is_some() {
                 self.written_bytes.update(|bytes| bytes + value.length);
             }
         }

@@ -12,7 +12,7 @@ use crate::store::Entry;
 
 /// Fewer are quicker alone, where plain keys take a shortcut.
 const FEWEST: usize = 3;
-/// These keep a script under a millisecond, and off the links for large requests.
+/// These keep a script short, and off the links for large requests.
 const MOST: usize = 64;
 const MOST_BYTES: usize = 32 * 1024;
 
