@@ -3,8 +3,6 @@
 use std::fmt;
 use std::sync::LazyLock;
 
-use crc::{CRC_16_XMODEM, Crc, Table};
-
 pub const SLOTS: u16 = 16_384;
 /// So many that shards get nearly equal shares, and few enough for each to have a record.
 pub const MOST_PARTS: usize = 64;
@@ -36,13 +34,9 @@ pub struct Place {
     pub tag: Tag,
 }
 
-/// `redis_protocol` has this too, but goes a byte at a time, which was the largest cost of routing a command.
 #[inline]
 pub fn slot_of(key: &[u8]) -> u16 {
-    static CHECKSUM: Crc<u16, Table<16>> = Crc::<u16, Table<16>>::new(&CRC_16_XMODEM);
-    let after_brace = memchr::memchr(b'{', key).map(|at| &key[at + 1..]);
-    let tag = after_brace.and_then(|rest| Some(&rest[..memchr::memchr(b'}', rest)?]));
-    CHECKSUM.checksum(tag.filter(|tag| !tag.is_empty()).unwrap_or(key)) % SLOTS
+    redis_protocol::redis_keyslot(key)
 }
 
 impl Tag {
@@ -81,13 +75,6 @@ impl fmt::Display for Tag {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    proptest::proptest! {
-        #[test]
-        fn slots_are_those_of_the_protocol_crate(key in "[a-c{}\\x00\\xe9]{0,40}") {
-            assert_eq!(slot_of(key.as_bytes()), redis_protocol::redis_keyslot(key.as_bytes()));
-        }
-    }
 
     #[test]
     fn every_slot_has_a_tag_that_hashes_to_it() {
