@@ -1,4 +1,4 @@
-//! Finds sliced hashes and sets, and looks into them, through `store/lua/slices/migration.lua`.
+//! Finds sliced hashes and sets, and looks into them, through `store/lua/slices/inspection.lua`.
 
 use bytes::Bytes;
 
