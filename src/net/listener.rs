@@ -116,7 +116,7 @@ impl Incoming {
     /// Whether the client came over loopback or a Unix socket, which is what protected mode asks.
     pub fn is_local(&self) -> bool {
         match &self.0 {
-            Accepted::Tcp { peer, .. } => is_loopback(peer),
+            Accepted::Tcp { peer, .. } => stream::is_loopback(peer),
             Accepted::Unix(_) => true,
         }
     }
@@ -142,25 +142,5 @@ impl Incoming {
         // Boxed, or every client's task would carry the handshake's state for life.
         let secured = Box::pin(stream::within(HANDSHAKE_TIMEOUT, tls.acceptor().accept(socket))).await?;
         Ok(stream::split_tls(secured.into()))
-    }
-}
-
-/// A listener on `[::]` sees IPv4 clients as `::ffff:a.b.c.d`.
-fn is_loopback(peer: &SocketAddr) -> bool {
-    peer.ip().to_canonical().is_loopback()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_loopback_peers_are_local() {
-        for peer in ["127.0.0.1:1", "127.8.8.8:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
-            assert!(is_loopback(&peer.parse().unwrap()), "{peer}");
-        }
-        for peer in ["192.0.2.1:1", "[2001:db8::1]:1", "[::ffff:192.0.2.1]:1"] {
-            assert!(!is_loopback(&peer.parse().unwrap()), "{peer}");
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! The two halves of a connection, and the socket options that both directions share.
 
 use std::io;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -35,11 +36,16 @@ pub fn poll_send(writer: &mut Writer, cx: &mut Context<'_>, bytes: &mut impl Buf
     })
 }
 
+/// A listener on `[::]` sees IPv4 clients as `::ffff:a.b.c.d`.
+pub(super) fn is_loopback(peer: &SocketAddr) -> bool {
+    peer.ip().to_canonical().is_loopback()
+}
+
 /// Writes are batched above this layer, so Nagle's algorithm would only delay them; keepalive finds dead peers.
 pub(super) fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     #[cfg(target_os = "linux")]
-    if stream.peer_addr().is_ok_and(|peer| peer.ip().to_canonical().is_loopback()) {
+    if stream.peer_addr().is_ok_and(|peer| is_loopback(&peer)) {
         // BBR would pace packets with timers, though there is no network to spare. A sandbox may refuse the choice.
         _ = SockRef::from(stream).set_tcp_congestion(b"reno");
     }
@@ -75,4 +81,19 @@ pub(super) async fn within<T>(limit: Duration, attempt: impl Future<Output = io:
     tokio::time::timeout(limit, attempt)
         .await
         .unwrap_or_else(|_| Err(io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {limit:?}"))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_peers_are_local() {
+        for peer in ["127.0.0.1:1", "127.8.8.8:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert!(is_loopback(&peer.parse().unwrap()), "{peer}");
+        }
+        for peer in ["192.0.2.1:1", "[2001:db8::1]:1", "[::ffff:192.0.2.1]:1"] {
+            assert!(!is_loopback(&peer.parse().unwrap()), "{peer}");
+        }
+    }
 }

@@ -3,11 +3,11 @@
 use crate::support::*;
 use crate::tools::{Ran, run, tool};
 
-/// 513 chunks, which the janitor frees in three steps.
+/// 515 chunks, which the janitor frees in three steps.
 const LENGTH: usize = 2 * MIB;
 
-fn in_haste(morsel: MorselBuilder, grace: &str) -> Morsel {
-    morsel.flags("--chunk-size 4KiB").set("storage.garbage_budget", "1MiB").set("storage.grace", grace).start()
+fn in_haste(morsel: MorselBuilder) -> Morsel {
+    morsel.flags("--chunk-size 4KiB").set("storage.garbage_budget", "1MiB").set("storage.grace", "10m").start()
 }
 
 fn only_spacers_are_left(chunks: usize) -> bool {
@@ -18,7 +18,7 @@ fn only_spacers_are_left(chunks: usize) -> bool {
 fn spacers_are_hidden_from_clients_and_freed_by_any_morsel() {
     for options in ["", "EX 1000"] {
         let redis = Redis::start();
-        let morsel = in_haste(Morsel::before(&redis), "10m");
+        let morsel = in_haste(Morsel::before(&redis));
         let mut client = morsel.client();
         client.ok(cmd!("SET k", payload(1, LENGTH), options));
         let names = redis.chunks();
@@ -40,7 +40,7 @@ fn spacers_are_hidden_from_clients_and_freed_by_any_morsel() {
 #[test]
 fn spacers_do_not_pile_up() {
     let redis = Redis::start();
-    let morsel = in_haste(Morsel::before(&redis), "10m");
+    let morsel = in_haste(Morsel::before(&redis));
     let mut client = morsel.client();
     for seed in 0..40 {
         client.ok(cmd!("SET k", payload(seed, LENGTH)));
@@ -53,7 +53,7 @@ fn spacers_do_not_pile_up() {
 #[test]
 fn spacers_stay_in_their_slot() {
     let cluster = Cluster::start();
-    let morsel = in_haste(cluster.morsel(), "10m");
+    let morsel = in_haste(cluster.morsel());
     morsel.client().pipeline(&[cmd!("SET k", payload(1, LENGTH)), cmd!("SET k small")]);
     eventually("only spacers are left", || only_spacers_are_left(cluster.chunks()));
     assert_eq!(morsel.client().call("DBSIZE"), Reply::Int(1));
@@ -67,7 +67,7 @@ fn spacers_stay_in_their_slot() {
 fn without_rename_a_value_is_freed_whole() {
     for arguments in ["--rename-command RENAME hidden", "--user default on nopass ~* &* +@all -rename"] {
         let redis = Redis::with(arguments);
-        let morsel = in_haste(Morsel::before(&redis), "10m");
+        let morsel = in_haste(Morsel::before(&redis));
         morsel.client().pipeline(&[cmd!("SET k", payload(1, LENGTH)), cmd!("SET k small")]);
         eventually("no chunk is left", || redis.chunks().is_empty());
         assert_eq!(morsel.client().call("DBSIZE"), Reply::Int(1));
