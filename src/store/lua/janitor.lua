@@ -20,21 +20,42 @@ function first_to_free(record)
   return math.max(record.chunks - math.max(allowance, 1), 0)
 end
 
--- Frees chunks from the end, as far as the allowance goes. Returns whether the value is gone.
----@type fun(record: Record): boolean
-function free(record)
-  local left = first_to_free(record)
-  on_chunks('unlink', record.id, left, record.chunks)
-  count_chunks(record, left - record.chunks)
-  allowance = allowance - (record.chunks - left) - 2
-  if left == 0 then
+-- Frees values that are not in the queue, with a few commands for all of them.
+---@type fun(records: Record[])
+function free_together(records)
+  local keys, expiring = {}, 0
+  for _, record in ipairs(records) do
+    for index = 0, record.chunks - 1 do
+      keys[#keys + 1] = chunk_key(record.id, index)
+    end
+    expiring = expiring + (record.expiry > 0 and record.chunks or 0)
     let_parts_go(record)
-    strike(record)
-    return true
   end
-  record.state, record.chunks = FREEING, left
-  save(record)
-  return false
+  if keys[1] then
+    call('unlink', unpack(keys))
+    add_to_totals(-#keys, -expiring)
+  end
+  strike_all(records)
+end
+
+-- Frees chunks from the end, as far as the allowance goes. Returns whether that is all of them. Given a `batch`, such a
+-- value only joins that, for `free_together`.
+---@type fun(record: Record, batch: Record[]?): boolean
+function free(record, batch)
+  local left = first_to_free(record)
+  allowance = allowance - (record.chunks - left) - 2
+  if left > 0 then
+    on_chunks('unlink', record.id, left, record.chunks)
+    count_chunks(record, left - record.chunks)
+    record.state, record.chunks = FREEING, left
+    save(record)
+  elseif batch then
+    batch[#batch + 1] = record
+  else
+    dequeue(record)
+    free_together({ record })
+  end
+  return left == 0
 end
 
 -- A value that eviction has broken needs no grace. Its record has one, to tell a late reader why the chunks are gone.
@@ -155,13 +176,14 @@ end
 ---@type fun(): integer[]
 function free_replaced()
   begin_writing()
-  local freed = {}
+  local freed, batch = {}, {}
   for at, id in ipairs(ARGV) do
     local record = load_record(id)
     local is_free = record and record.state == LIVE and kept_until(record) <= now()
       and select(2, pcall(holds, record.owner, id)) == false
-    freed[at] = record and is_free and free(record) and 1 or 0
+    freed[at] = record and is_free and free(record, batch) and 1 or 0
   end
+  free_together(batch)
   return freed
 end
 
@@ -282,14 +304,17 @@ function reclaim(safe, floor, grace, budget, wants_spacers)
   garbage = tonumber(call('hget', base .. 'totals', 'garbage')) or 0
   local before = math.min(tonumber(safe) - 1, now() - floor)
   local ids = call('zrange', queue, '-inf', math.max(before, 0), 'BYSCORE', 'LIMIT', 0, 64)
+  local batch, freed, bytes, is_done = {}, {}, 0, #ids < 64
   for _, id in ipairs(ids) do
-    local record = load_record(id)
     if allowance <= 0 then
-      return { now(), queued_garbage(), 1 }
-    elseif not record then
+      break
+    end
+    local record = load_record(id)
+    if not record then
       call('zrem', queue, id)
-    elseif record.state == RETIRED and record.since > now() - grace and garbage <= tonumber(budget) then
-      return { now(), queued_garbage(), 0 }
+    elseif record.state == RETIRED and record.since > now() - grace and garbage - bytes <= tonumber(budget) then
+      is_done = true
+      break
     elseif record.state < RETIRED or kept_until(record) > now() then
       dequeue(record)
       schedule(id, math.max(kept_until(record), now()))
@@ -297,10 +322,17 @@ function reclaim(safe, floor, grace, budget, wants_spacers)
       if wants_spacers == '1' and record.since > now() - grace then
         keep_spacers(record, first_to_free(record))
       end
-      free(record)
+      if free(record, batch) then
+        freed[#batch], bytes = id, bytes + record.bytes
+      end
     end
   end
-  return { now(), queued_garbage(), (allowance <= 0 or #ids == 64) and 1 or 0 }
+  if freed[1] then
+    call('zrem', queue, unpack(freed))
+    call('hincrby', base .. 'totals', 'garbage', string.format('%d', -bytes))
+    free_together(batch)
+  end
+  return { now(), queued_garbage(), (allowance <= 0 or not is_done) and 1 or 0 }
 end
 
 ---@type fun(record: Record): boolean

@@ -73,13 +73,17 @@ function record_of(value)
 end
 
 -- Keeps the totals by which DBSIZE and INFO leave out morsel's keys.
+---@type fun(chunks: integer, expiring: integer)
+function add_to_totals(chunks, expiring)
+  call('hincrby', base .. 'totals', 'chunks', string.format('%d', chunks))
+  if expiring ~= 0 then
+    call('hincrby', base .. 'totals', 'expiring', string.format('%d', expiring))
+  end
+end
+
 ---@type fun(record: Record, chunks: integer)
 function count_chunks(record, chunks)
-  local change = string.format('%d', chunks)
-  call('hincrby', base .. 'totals', 'chunks', change)
-  if record.expiry > 0 then
-    call('hincrby', base .. 'totals', 'expiring', change)
-  end
+  add_to_totals(chunks, record.expiry > 0 and chunks or 0)
 end
 
 ---@type fun(record: Record): boolean
@@ -141,13 +145,26 @@ function close_shard_if_empty(shard)
   end
 end
 
+-- For records that are not in the queue.
+---@type fun(records: Record[])
+function strike_all(records)
+  local by_shard = {}
+  for _, record in ipairs(records) do
+    local shard = record.id:sub(1, 3)
+    local ids = by_shard[shard] or {}
+    by_shard[shard], ids[#ids + 1] = ids, record.id
+  end
+  for shard, ids in pairs(by_shard) do
+    call('hdel', base .. 'l:' .. shard, unpack(ids))
+    call('zrem', base .. 'd:' .. shard, unpack(ids))
+    close_shard_if_empty(shard)
+  end
+end
+
 ---@type fun(record: Record)
 function strike(record)
-  local shard = record.id:sub(1, 3)
   dequeue(record)
-  call('hdel', base .. 'l:' .. shard, record.id)
-  call('zrem', base .. 'd:' .. shard, record.id)
-  close_shard_if_empty(shard)
+  strike_all({ record })
 end
 
 -- In the year 6429: never reached, but it lets the volatile-* policies evict a chunk.

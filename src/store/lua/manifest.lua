@@ -70,10 +70,21 @@ function describe(id, length, stride, key, codec)
   return parse(manifest_of(raw_id, length, stride, codec or 0), key)
 end
 
+-- 40 hex digits.
+---@type fun(): string
+function random_digits()
+  seed = redis.sha1hex(seed)
+  return seed
+end
+
+ids_made, current_shard = 0, ''
+
+-- Neighbours share a shard of the ledger, as in store/ids.rs.
 ---@type fun(): string
 function new_id()
-  seed = redis.sha1hex(seed)
-  return seed:sub(1, 32)
+  local digits = random_digits()
+  current_shard, ids_made = ids_made % 64 == 0 and digits:sub(1, 3) or current_shard, ids_made + 1
+  return current_shard .. digits:sub(4, 32)
 end
 
 -- The start of a string: enough to tell a manifest, however long the string is. Other types give nil.

@@ -51,7 +51,7 @@ end
 ---@type fun(kind: Kind, key: string, items: string[]): Collection
 function create_collection(kind, key, items)
   local c = { id = new_id(), key = key, kind = kind, count = #items / 2, bytes = 0, big = 0, slices = 1,
-    target = 1 + math.ceil(math.min(slice_limit(key), 5000) / 100), salt = new_id():sub(1, 8), expiry = 0, unwalked = 0,
+    target = 1 + math.ceil(math.min(slice_limit(key), 5000) / 100), salt = random_digits():sub(1, 8), expiry = 0, unwalked = 0,
     plain = '', snapshots = '', states = {}, changed = true }
   for at = 2, #items, 2 do
     items[at] = keep_value(c, items[at])

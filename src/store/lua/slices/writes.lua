@@ -216,7 +216,7 @@ function sliced_fields(a)
   local name = a[1]:lower()
   return changing(a, name == 'hsetex', function(c)
     local bench, old = scratch_key(), {}
-    call('hset', bench, new_id(), '')
+    call('hset', bench, random_digits(), '')
     for at = 3, #a do
       old[a[at]] = value_of(c, a[at])
       if old[a[at]] then
