@@ -7,7 +7,6 @@ use super::replies::{checked, parts};
 use super::{Error, Result};
 use crate::format::Manifest;
 use crate::resp::frame;
-use crate::store::Eviction;
 use crate::text::Key;
 
 /// A key that is written during each of these tries is left as it is.
@@ -79,17 +78,9 @@ impl Database<'_> {
         Ok(replies.checked().await?)
     }
 
-    /// Whether a second copy of a value would make Redis refuse its other clients' writes.
     pub(super) async fn lacks_room_for(&self, length: usize) -> Result<bool> {
         self.job.learn_health().await?;
-        let health = self.job.store.health.get();
-        let (limit, free) = (health.fullest.limit, health.fullest.limit.saturating_sub(health.fullest.used));
-        let room = match health.eviction {
-            // A full cache makes room, but should not give up much of itself for one value.
-            Eviction::AnyKey => free + limit / 10,
-            _ => free,
-        };
-        Ok(limit > 0 && length + length / 4 > room)
+        Ok(!self.job.store.health.get().has_room_for(length))
     }
 }
 

@@ -38,12 +38,6 @@ impl<'a> Database<'a> {
         Self { link: database.lanes.shared(Lane::Bulk).into(), ..database }
     }
 
-    /// On a cluster: the same, on a connection to the key's node alone.
-    pub fn at_node_of(&self, key: &[u8]) -> Option<Self> {
-        let link = self.job.store.cluster()?.direct_link(&self.lanes, crate::format::slot_of(key));
-        Some(Self { link: link.into(), ..Self::open(self.job, self.number, 0..0) })
-    }
-
     pub fn link(&self) -> &Link {
         self.link.get_or_init(|| {
             let link = self.lanes.borrow();

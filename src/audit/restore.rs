@@ -1,25 +1,20 @@
 //! `morsel restore`: turns chunked values back into plain strings, and removes morsel's own keys.
 //!
-//! A small value is thawed by one script. A larger one streams through morsel into a single SET, under WATCH. Redis
-//! reads such a request piece by piece and keeps the buffer as the string, so no command has to copy it.
+//! A small value is thawed by one script. A larger one streams through morsel; see `store/thaw.rs`.
 
 use std::time::Duration;
 
-use bytes::Bytes;
-
-use super::conversion::{executed, no_room};
+use super::conversion::no_room;
 use super::database::Database;
 use super::ledger::Part;
-use super::replies::{checked, natural, parts};
+use super::replies::{natural, parts};
 use super::{Error, Event, Job, Outcome, Result};
 use crate::format::{Manifest, Unreadable};
-use crate::resp::{Protocol, Wire, frame};
-use crate::store::{Download, Loss, Miss, Snapshot};
-use crate::upstream::Replies;
+use crate::resp::frame;
+use crate::store::{Loss, Miss};
 
 /// A little more than the term of a lease, which a killed morsel may have left.
 const LEASE_LAPSE: Duration = Duration::from_secs(32);
-const MOST_UNSENT: usize = 1 << 20;
 
 /// Returns the databases in which morsel's keys have to stay, if the job covers every key.
 pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Result<Vec<u32>> {
@@ -70,100 +65,30 @@ pub async fn run(job: &Job, dry_run: bool, mut tell: impl FnMut(Event)) -> Resul
 async fn join(database: &Database<'_>, key: &[u8]) -> Result<Option<Outcome>> {
     let store = &database.job.store;
     store.wait_for_room().await;
-    let reply = database.watch_and_run("thaw_if_small", key).await?;
+    let reply = database.script(store.tag_of(key), "thaw_if_small", &[key]).await?;
     let Ok([thawed, garbage, manifest]) = parts(&reply) else { return Ok(Some(Outcome::Needless)) };
     let manifest = frame::bulk(manifest).and_then(|it| Manifest::decode(it, &store.namespace)?.ok());
     let manifest = manifest.ok_or(Error::Unexpected)?;
-    let converted = |garbage: &[u8]| {
-        store.note_garbage(manifest.tag.at(database.number), frame::integer(garbage).unwrap_or(0));
-        Outcome::Converted(manifest.length as u64)
-    };
+    let converted = Outcome::Converted(manifest.length as u64);
     if natural(thawed) == Some(1) {
-        return Ok(Some(converted(garbage)));
+        store.note_garbage(manifest.tag.at(database.number), frame::integer(garbage).unwrap_or(0));
+        return Ok(Some(converted));
     }
     if database.lacks_room_for(manifest.length).await? {
         return Ok(Some(no_room()));
     }
-    let streamed = match database.at_node_of(key) {
-        Some(node) => stream_to_node(&node, key, manifest).await,
-        None => stream_into_place(database, key, manifest).await,
-    };
-    match streamed? {
-        Ok(reply) => Ok(executed(reply)?.and_then(|[set, garbage]| (set == frame::OK).then(|| converted(&garbage)))),
+    let is_redirect =
+        |error: &[u8]| ["-MOVED", "-ASK", "-TRYAGAIN", "-EXECABORT"].iter().any(|it| error.starts_with(it.as_bytes()));
+    match store.thaw(&database.lanes, key, manifest, async || database.job.rest().await.is_ok()).await {
+        Ok(is_thawed) => Ok(is_thawed.then_some(converted)),
+        // A slot that moves counts as a write to the key.
+        Err(Miss::Refused(error)) if store.cluster().is_some() && is_redirect(&error) => Ok(None),
         Err(Miss::Refused(error)) => Err(error.into()),
         Err(Miss::Chunk) => {
             let is_damaged = store.explain_loss(&database.lanes, key, manifest).await? == Loss::Damaged;
             Ok(is_damaged.then(|| Outcome::left("it is damaged: a chunk is missing; delete or overwrite it")))
         }
     }
-}
-
-/// A link to a whole cluster would hold the value in memory. A slot that moves counts as a write to the key.
-async fn stream_to_node(
-    node: &Database<'_>,
-    key: &[u8],
-    manifest: Manifest,
-) -> Result<std::result::Result<Bytes, Miss>> {
-    let is_redirect = |error: &str| ["MOVED", "ASK", "TRYAGAIN", "EXECABORT"].iter().any(|it| error.starts_with(it));
-    let changed = || Ok(Ok(Protocol::Resp2.nil().into()));
-    let streamed = async {
-        node.call(&[b"WATCH", key]).await?;
-        if node.manifests(vec![Bytes::copy_from_slice(key)]).await?.pop().is_none_or(|(_, now)| now != Ok(manifest)) {
-            return changed();
-        }
-        stream_into_place(node, key, manifest).await
-    };
-    match streamed.await {
-        Err(Error::Redis(error)) if is_redirect(&error) => changed(),
-        outcome => outcome,
-    }
-}
-
-/// Returns the reply to EXEC. If this ends in mid-request, the job does too, and Redis drops the request.
-async fn stream_into_place(
-    database: &Database<'_>,
-    key: &[u8],
-    manifest: Manifest,
-) -> Result<std::result::Result<Bytes, Miss>> {
-    let (store, link) = (&database.job.store, database.link());
-    let mut download = Download::new(store, &database.lanes, Snapshot::whole(manifest));
-    if let Err(miss) = download.lease().await {
-        return Ok(Err(miss));
-    }
-    // Outside a transaction, the SET would overwrite a concurrent write.
-    database.call(&[b"MULTI"]).await?;
-    let set = link.request(1, |wire| {
-        wire.header(b'*', 5);
-        wire.bulk(b"SET");
-        wire.bulk(key);
-        wire.header(b'$', manifest.length);
-    });
-    let miss = send_value(database, &set, download).await?;
-    link.request_more(&set, 0, |wire| wire.put(b"\r\n$2\r\nXX\r\n$7\r\nKEEPTTL\r\n"));
-    let queued = checked(set.next().await);
-    if miss.is_some() || queued.is_err() {
-        let discarded = database.call(&[b"DISCARD"]).await;
-        return queued.and(discarded).map(|reply| miss.map_or(Ok(reply), Err));
-    }
-    database.exec_after("retire_joined", manifest, key).await.map(Ok)
-}
-
-/// Sends as many bytes as the value has: after a missing chunk, zeros, so that the request can be ended and discarded.
-async fn send_value(database: &Database<'_>, set: &Replies, mut download: Download) -> Result<Option<Miss>> {
-    let (link, mut left, mut miss) = (database.link(), download.snapshot.range.len(), None);
-    while left > 0 {
-        let mut piece = Wire::default();
-        if miss.is_none() {
-            miss = download.read_chunk(&mut piece).await.err();
-        } else {
-            piece.share(vec![0; left.min(MOST_UNSENT)].into());
-        }
-        left -= piece.len();
-        link.request_more(set, 0, |wire| wire.append(piece));
-        link.unsent_below(MOST_UNSENT).await;
-        database.job.rest().await?;
-    }
-    Ok(miss)
 }
 
 /// Returns false if a serving morsel has begun a new value.

@@ -12,7 +12,7 @@ mod tag;
 pub use codec::Codec;
 pub use manifest::{Id, MAGIC, MANIFEST_LEN, Manifest, Seal, Unreadable, is_manifest};
 pub use names::{ChunkKeys, Namespace};
-pub use record::{FAR_OFF, FIRST_LOOK, live_record};
+pub use record::{FAR_OFF, FIRST_LOOK, LEASE_TERM, live_record, uploading_record};
 pub use tag::{MOST_PARTS, Place, SLOTS, Tag, slot_of};
 
 /// How much of a value [`is_hyperloglog`] looks at.

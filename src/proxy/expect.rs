@@ -90,6 +90,8 @@ pub(super) struct Call {
     pub is_part: bool,
     /// The requests half waits, to send the script again if Redis has lost it.
     pub awaited: bool,
+    /// The requests half waits, to thaw a long value and send the command again.
+    pub defers_thaw: bool,
     /// What runs instead of the handler, under a slicing rule.
     pub sliced: Option<SlicedCall>,
 }
@@ -168,6 +170,7 @@ impl Call {
             wrapped_with: None,
             is_part: false,
             awaited: false,
+            defers_thaw: false,
             sliced: None,
         }
     }
@@ -175,7 +178,13 @@ impl Call {
     /// The same call, but for the uploads, whose leases stay with this one.
     pub fn again(&self) -> Self {
         let (stored, args) = (self.stored.clone(), self.args.clone());
-        Self { stored, is_part: self.is_part, sliced: self.sliced, ..Self::new(self.command, args) }
+        Self {
+            stored,
+            is_part: self.is_part,
+            defers_thaw: self.defers_thaw,
+            sliced: self.sliced,
+            ..Self::new(self.command, args)
+        }
     }
 
     pub fn tag(&self, store: &Store) -> Tag {

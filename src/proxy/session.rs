@@ -62,6 +62,8 @@ pub(super) struct Session {
     pub failed_part: Cell<Option<Bytes>>,
     /// The sealed value that kept the last command from running.
     pub met_sealed: Cell<Option<Id>>,
+    /// A long value, which has yet to be thawed, kept the last command from running.
+    pub met_long_value: Cell<bool>,
     /// The last write that a handler ran for it retired a value, so the next one may too.
     pub leaves_garbage: Cell<bool>,
     lanes: RefCell<Rc<Lanes>>,
@@ -95,6 +97,7 @@ impl Session {
             hidden_error: Cell::default(),
             failed_part: Cell::default(),
             met_sealed: Cell::default(),
+            met_long_value: Cell::default(),
             leaves_garbage: Cell::default(),
             changed: Cell::default(),
         }

@@ -88,3 +88,9 @@ pub fn contains(frame: &[u8], needle: &[u8]) -> bool {
 pub fn checked(reply: Bytes) -> Result<Bytes, Bytes> {
     if is_error(&reply) { Err(reply) } else { Ok(reply) }
 }
+
+/// The same, and for a list such as EXEC's, its first error.
+pub fn checked_all(reply: Bytes) -> Result<Bytes, Bytes> {
+    let error = elements(&reply).find(|it| is_error(it)).map(|it| reply.slice_ref(it));
+    error.map_or_else(|| checked(reply), Err)
+}

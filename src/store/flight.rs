@@ -23,34 +23,16 @@ impl Store {
     /// `None` if it takes the full commit. `args` are the client's, with the manifest in the value's place, and `expires`
     /// says whether they give the key a TTL.
     pub fn flight(&self, args: &[Bytes], manifest: &Manifest, value: &Bytes, expires: bool) -> Option<Flight> {
-        let health = self.health.get();
-        let is_usual = health.fitness == Fitness::Fit && !(expires && health.eviction == Eviction::ByTtl);
-        // In a cluster, only a script can keep out of a slot that is moving.
-        let now =
-            self.epochs.redis_time().filter(|_| is_usual && self.cluster().is_none() && !manifest.seal.is_set())?;
-        let (id, count) = (manifest.id.to_string(), manifest.chunks());
-        let (shard, key) = (&id[..3], |name: &str, shard: &str| [self.namespace.base(), name, shard].concat());
-        let [due, chunks, deadline] = [now + FIRST_LOOK, count as i64, FAR_OFF].map(|number| number.to_string());
+        let is_usual = !(expires && self.health.get().eviction == Eviction::ByTtl);
+        let (now, mut flight) = (self.time_for_flight(manifest).filter(|_| is_usual)?, Flight::default());
         let record = live_record(manifest, &args[1], now, if expires { FAR_OFF } else { 0 });
-
-        let mut flight = Flight::default();
-        flight.add(&[b"HSET", key("l:", shard).as_bytes(), id.as_bytes(), &record]);
-        flight.add(&[b"ZADD", key("d:", shard).as_bytes(), due.as_bytes(), id.as_bytes()]);
-        flight.add(&[b"ZADD", key("due", "").as_bytes(), b"LT", due.as_bytes(), shard.as_bytes()]);
-        for total in ["chunks"].into_iter().chain(expires.then_some("expiring")) {
-            flight.add(&[b"HINCRBY", key("totals", "").as_bytes(), total.as_bytes(), chunks.as_bytes()]);
-        }
-        // One command, or Redis would stop to answer after each chunk.
-        let mut keys = self.namespace.stored_chunks(manifest);
+        self.enter(&mut flight, manifest, &record, now, expires);
         flight.requests += 1;
-        flight.wire.header(b'*', 1 + 2 * count);
-        flight.wire.bulk(b"MSET");
-        for (index, chunk) in value.chunks(manifest.stride).enumerate() {
-            flight.wire.bulk(keys.at(index));
-            flight.wire.shared_bulk(value.slice_ref(chunk));
-        }
+        self.write_mset(&mut flight.wire, manifest, 0, value);
+        let mut keys = self.namespace.stored_chunks(manifest);
         if expires {
-            (0..count).for_each(|index| flight.add(&[b"PEXPIREAT", keys.at(index), deadline.as_bytes()]));
+            let deadline = FAR_OFF.to_string();
+            (0..manifest.chunks()).for_each(|index| flight.add(&[b"PEXPIREAT", keys.at(index), deadline.as_bytes()]));
         }
         let ending = &mut flight.ending;
         self.script(Entry::Bare("commit_flown")).write_head(ending, true, false, 3 + args.len());
@@ -58,10 +40,41 @@ impl Store {
         [&args[1], keys.at(0)].into_iter().chain(args.iter().map(|arg| &arg[..])).for_each(|it| ending.bulk(it));
         Some(flight)
     }
+
+    /// About Redis's time, if plain commands may store this value.
+    pub(super) fn time_for_flight(&self, manifest: &Manifest) -> Option<i64> {
+        // In a cluster, only a script can keep out of a slot that is moving.
+        let is_usual = self.health.get().fitness == Fitness::Fit && self.cluster().is_none() && !manifest.seal.is_set();
+        self.epochs.redis_time().filter(|_| is_usual)
+    }
+
+    /// Adds the requests that enter a value in the ledger.
+    pub(super) fn enter(&self, flight: &mut Flight, manifest: &Manifest, record: &[u8], now: i64, expires: bool) {
+        let (id, due, chunks) =
+            (manifest.id.to_string(), (now + FIRST_LOOK).to_string(), manifest.chunks().to_string());
+        let (shard, key) = (&id[..3], |name: &str, shard: &str| [self.namespace.base(), name, shard].concat());
+        flight.add(&[b"HSET", key("l:", shard).as_bytes(), id.as_bytes(), record]);
+        flight.add(&[b"ZADD", key("d:", shard).as_bytes(), due.as_bytes(), id.as_bytes()]);
+        flight.add(&[b"ZADD", key("due", "").as_bytes(), b"LT", due.as_bytes(), shard.as_bytes()]);
+        for total in ["chunks"].into_iter().chain(expires.then_some("expiring")) {
+            flight.add(&[b"HINCRBY", key("totals", "").as_bytes(), total.as_bytes(), chunks.as_bytes()]);
+        }
+    }
+
+    /// Writes `bytes`, which start with chunk number `first`. It is one command, or Redis would answer after each chunk.
+    pub(super) fn write_mset(&self, wire: &mut Wire, manifest: &Manifest, first: usize, bytes: &Bytes) {
+        let (mut keys, chunks) = (self.namespace.stored_chunks(manifest), bytes.chunks(manifest.stride));
+        wire.header(b'*', 1 + 2 * chunks.len());
+        wire.bulk(b"MSET");
+        for (index, chunk) in (first..).zip(chunks) {
+            wire.bulk(keys.at(index));
+            wire.shared_bulk(bytes.slice_ref(chunk));
+        }
+    }
 }
 
 impl Flight {
-    fn add(&mut self, request: &[&[u8]]) {
+    pub(super) fn add(&mut self, request: &[&[u8]]) {
         self.wire.command(request);
         self.requests += 1;
     }

@@ -46,6 +46,19 @@ pub struct Memory {
     pub limit: usize,
 }
 
+impl Health {
+    /// Whether a second copy of a value would leave Redis room for its other clients' writes.
+    pub fn has_room_for(&self, length: usize) -> bool {
+        let (limit, free) = (self.fullest.limit, self.fullest.limit.saturating_sub(self.fullest.used));
+        let room = match self.eviction {
+            // A full cache makes room, but should not give up much of itself for one value.
+            Eviction::AnyKey => free + limit / 10,
+            _ => free,
+        };
+        limit == 0 || length + length / 4 <= room
+    }
+}
+
 impl Memory {
     fn of(info: &Info) -> Self {
         Self { used: info.get("used_memory").unwrap_or(0), limit: info.get("maxmemory").unwrap_or(0) }

@@ -6,12 +6,13 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::{Entry, Store};
-use crate::format::{Id, Tag};
+use crate::format::{Id, LEASE_TERM, Tag};
 use crate::resp::frame;
 use crate::upstream::Lanes;
 
-/// A third of `LEASE_TERM` in `lua/leases.lua`.
-const RENEWAL: Duration = Duration::from_secs(10);
+const RENEWAL: Duration = Duration::from_millis(LEASE_TERM as u64 / 3);
+/// An upload's record goes over another link, so the end of its lease can overtake it.
+const ENTRY_UNDER_WAY: Duration = Duration::from_secs(1);
 
 /// Dropping it ends the lease. If the proxy dies first, the lease lapses.
 pub struct Keeper {
@@ -30,7 +31,12 @@ impl Keeper {
             if store.leases.borrow().get(&(db, id)).is_some_and(|lease| lease.strong_count() == 0) {
                 store.leases.borrow_mut().remove(&(db, id));
             }
-            let garbage = store.run_in(&lanes, tag, Entry::Function(ending), &[hex.as_bytes()]).await;
+            let end = async || store.run_in(&lanes, tag, Entry::Function(ending), &[hex.as_bytes()]).await;
+            let mut garbage = end().await;
+            if frame::is_nil(&garbage) {
+                tokio::time::sleep(ENTRY_UNDER_WAY).await;
+                garbage = end().await;
+            }
             store.note_garbage(tag.at(db), frame::integer(&garbage).unwrap_or(0));
         });
         Self { _alive: alive }

@@ -12,8 +12,10 @@ mod download;
 mod epochs;
 mod errands;
 mod flight;
+mod haul;
 mod health;
 mod hints;
+mod ids;
 mod keeper;
 mod linker;
 mod peek;
@@ -25,15 +27,18 @@ mod sealing;
 mod shim;
 mod slices;
 mod survey;
+mod thaw;
 mod unseal;
 mod upload;
 pub mod wrap;
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
+use tokio::sync::Semaphore;
 
 pub use self::catalog::Catalog;
 pub use self::chores::Chores;
@@ -48,6 +53,7 @@ pub use self::rules::Rules;
 pub use self::scripts::{Entry, Script, Sha};
 pub use self::slices::{Likeness, Members, Source};
 pub use self::survey::Detail;
+pub use self::thaw::THAW_AHEAD;
 pub use self::unseal::Sealed;
 pub use self::upload::{Upload, fill_chunks};
 use self::{
@@ -81,6 +87,8 @@ pub struct Store {
     scripts: Scripts,
     dilutions: dilution::Dilutions,
     distance: distance::Distance,
+    hauls: Arc<Semaphore>,
+    ids: ids::Ids,
     workers: sealing::Workers,
     unsealing: RefCell<HashMap<Id, Weak<tokio::sync::Mutex<()>>>>,
     gathering: slices::Gathering,
@@ -106,6 +114,8 @@ impl Store {
             scripts: Scripts::default(),
             dilutions: Default::default(),
             distance: Default::default(),
+            hauls: Arc::new(Semaphore::new(haul::MOST_AT_ONCE)),
+            ids: ids::Ids::new(),
             workers: Default::default(),
             unsealing: RefCell::default(),
             gathering: Default::default(),
@@ -148,7 +158,7 @@ impl Store {
     /// For a value that is stored plainly.
     pub fn new_manifest(&self, key: &[u8], length: usize) -> Manifest {
         let stride = format::stride_for(self.chunk_size_for(key).unwrap_or(SMALLEST_CHUNK_SIZE));
-        Manifest { id: Id(rand::random()), tag: self.tag_of(key), length, stride, seal: Seal::default() }
+        Manifest { id: self.ids.next(), tag: self.tag_of(key), length, stride, seal: Seal::default() }
     }
 
     /// Links with morsel's own credentials, for its own work only.

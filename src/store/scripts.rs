@@ -23,6 +23,8 @@ pub enum Entry {
     UntrackedHandler(&'static str),
     /// The same without the codecs, where no value is compressed, or the proxy can unseal it and try again.
     LeanHandler(&'static str),
+    /// A lean handler that answers [`THAW_AHEAD`](super::THAW_AHEAD) instead of thawing a long value.
+    DeferringHandler(&'static str),
     /// A lean handler for several commands in turn, and whether they need memory. It answers with a list of its answers.
     Series(&'static str, bool),
     /// Takes the script's arguments.
@@ -93,10 +95,17 @@ impl Scripts {
                 let code = format!("return run_series({name},{},{needs_memory})", self.runner_of(name));
                 return format!("local context=table.remove(ARGV){}", self.linker.link_without(&["expand"], &[&code]));
             }
-            Entry::Handler(name) | Entry::UntrackedHandler(name) | Entry::LeanHandler(name) => {
-                let mode = if entry == Entry::UntrackedHandler(name) { "untracked=true " } else { "" };
-                let full = format!("reply={}({name},ARGV)", self.runner_of(name));
-                let (shortcut, rest) = match shortcut_for(name).filter(|_| mode.is_empty()) {
+            Entry::Handler(name)
+            | Entry::UntrackedHandler(name)
+            | Entry::LeanHandler(name)
+            | Entry::DeferringHandler(name) => {
+                let mode = match entry {
+                    Entry::UntrackedHandler(_) => "untracked=true ",
+                    Entry::DeferringHandler(_) => "defers_thaw=true ",
+                    _ => "",
+                };
+                let full = format!("{mode}reply={}({name},ARGV)", self.runner_of(name));
+                let (shortcut, rest) = match shortcut_for(name).filter(|_| entry != Entry::UntrackedHandler(name)) {
                     Some((condition, false)) => (format!("if {condition} then return{{0,run(ARGV)}}end "), full),
                     Some((condition, true)) => (
                         format!(
@@ -104,9 +113,10 @@ impl Scripts {
                         ),
                         format!("if reply then attempt(disarm,KEYS[1])else {full}end "),
                     ),
-                    None => (String::new(), format!("{mode}{full}")),
+                    None => (String::new(), full),
                 };
-                let lacking: &[&str] = if entry == Entry::LeanHandler(name) { &["expand"] } else { &[] };
+                let lacking: &[&str] =
+                    if matches!(entry, Entry::LeanHandler(_) | Entry::DeferringHandler(_)) { &["expand"] } else { &[] };
                 let code = self.linker.link_without(lacking, &[&shortcut, &(rest + "return{garbage,reply}")]);
                 return format!("local context=table.remove(ARGV)local reply {code}");
             }

@@ -7,6 +7,7 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::distance::Headroom;
+use super::haul::Haul;
 use super::{Entry, Keeper, Store};
 use crate::format::{Id, MOST_PARTS, Manifest, Namespace, Tag};
 use crate::resp::{Wire, frame};
@@ -26,6 +27,8 @@ pub struct Upload {
     pub lanes: Rc<Lanes>,
     store: Rc<Store>,
     link: Rc<Link>,
+    /// If the link is its own, until it has finished.
+    haul: Option<Haul>,
     sent: usize,
     /// How many chunks the ledger knows of.
     entered: usize,
@@ -53,6 +56,7 @@ impl Upload {
         Self {
             _lease: Keeper::start(store.clone(), lanes.clone(), manifest.tag, manifest.id, "abandon"),
             link: lanes.shared(Lane::Bulk),
+            haul: None,
             headroom: Some(store.distance.headroom()),
             store: store.clone(),
             manifest,
@@ -66,6 +70,13 @@ impl Upload {
             failure: None,
             broken: false,
             is_confirmed: false,
+        }
+    }
+
+    /// Before the first push, for a user who may run a transaction. It must then get all its bytes, or be dropped.
+    pub async fn haul_if_short(&mut self) {
+        if let Some(haul) = Haul::begin(&self.store, &self.lanes, &self.manifest).await {
+            (self.link, self.haul, self.entered) = (haul.loan.link.clone(), Some(haul), self.manifest.chunks());
         }
     }
 
@@ -86,10 +97,15 @@ impl Upload {
         if self.failure.is_some() || self.broken {
             return;
         }
-        let chunks = self.store.chunks_of(&self.manifest, window).await;
-        let count = chunks.len();
-        let fill = |wire: &mut Wire| fill_chunks(wire, &self.store.namespace, &self.manifest, first, chunks);
-        self.link.request_more(&self.replies, count, fill);
+        let (store, manifest, mut count) = (&self.store, &self.manifest, 1);
+        if self.haul.is_some() {
+            self.link.request_more(&self.replies, count, |wire| store.write_mset(wire, manifest, first, &window));
+        } else {
+            let chunks = store.chunks_of(manifest, window).await;
+            count = chunks.len();
+            let fill = |wire: &mut Wire| fill_chunks(wire, &store.namespace, manifest, first, chunks);
+            self.link.request_more(&self.replies, count, fill);
+        }
         self.in_flight.push_back(count + std::mem::take(&mut self.entries_in_flight));
         self.await_windows(1 + self.headroom.as_ref().map_or(0, |headroom| headroom.bytes / WINDOW)).await;
     }
@@ -136,6 +152,9 @@ impl Upload {
 
     /// Waits until Redis has every chunk, or returns its error.
     pub async fn finish(&mut self) -> Result<(), Bytes> {
+        if let Some(haul) = self.haul.take() {
+            self.end_haul(haul).await;
+        }
         self.await_windows(0).await;
         self.headroom = None;
         let may_be_whole = self.failure.is_none() && !self.broken;
@@ -148,6 +167,20 @@ impl Upload {
             self.is_confirmed = true;
         }
         self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    async fn end_haul(&mut self, haul: Haul) {
+        if self.failure.is_some() {
+            // Its link closes, so no reply is due any more.
+            return self.in_flight.clear();
+        }
+        let ending = haul.ending(&self.store, &self.manifest, &self.owner);
+        self.link.request_more(&self.replies, ending.requests, |wire| wire.append(ending.wire));
+        self.in_flight.push_back(ending.requests);
+        self.await_windows(0).await;
+        if self.failure.is_none() {
+            haul.loan.give_back();
+        }
     }
 
     /// A link to a cluster outlives a failover, which may have lost chunks from the middle and left them blank.
@@ -170,7 +203,7 @@ impl Upload {
     async fn await_windows(&mut self, leaving: usize) {
         let count: usize = self.in_flight.drain(..self.in_flight.len().saturating_sub(leaving)).sum();
         for _ in 0..count {
-            match self.replies.checked().await {
+            match frame::checked_all(self.replies.next().await) {
                 Ok(reply) => self.broken |= frame::is_nil(&reply) || frame::integer(&reply) == Some(0),
                 Err(error) => _ = self.failure.get_or_insert(Bytes::copy_from_slice(&error)),
             }

@@ -9,6 +9,7 @@ mod gate;
 mod identity;
 mod inbox;
 mod link;
+mod loan;
 mod pool;
 mod sentinel;
 mod target;
@@ -18,6 +19,7 @@ pub use gate::Gate;
 pub use identity::{Identity, Login};
 pub use inbox::{Inbox, Piece, Replies};
 pub use link::{Failure, Link};
+pub use loan::Loan;
 pub use pool::{Lane, Lanes, Pool};
 pub use target::Target;
 

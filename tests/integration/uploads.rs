@@ -2,10 +2,15 @@
 
 use crate::support::*;
 
-/// Sends most of `SET key $huge`, waits until new chunks reach Redis, and returns the rest.
+/// Too long to be hauled, so its chunks reach Redis before its end does.
+fn vast() -> Vec<u8> {
+    payload(4, 8 * MIB + 5)
+}
+
+/// Sends most of a SET of that value, waits until new chunks reach Redis, and returns the rest.
 fn begin_upload(client: &mut Client, redis: &Redis, key: &str) -> Vec<u8> {
     let known = redis.chunks();
-    let mut request = cmd!("SET", key, huge()).encode();
+    let mut request = cmd!("SET", key, vast()).encode();
     let rest = request.split_off(request.len() - 100 * KIB);
     client.write(&request);
     eventually("chunks arrive", || redis.chunks().iter().filter(|chunk| !known.contains(chunk)).count() > 20);
@@ -25,7 +30,7 @@ const MISHAPS: [Mishap; 3] = [
 
 #[track_caller]
 fn assert_whole_or_refused(mut reader: Client, reply: &Reply, what: &str) {
-    let expected = if reply.is_error("") { Reply::bulk("old") } else { Reply::bulk(huge()) };
+    let expected = if reply.is_error("") { Reply::bulk("old") } else { Reply::bulk(vast()) };
     assert_eq!(reader.call("GET k"), expected, "after {what} and the reply {reply:?}");
 }
 
@@ -48,7 +53,8 @@ fn a_transaction_whose_chunks_are_lost_runs_whole_or_not_at_all() {
     let stack = Stack::with("", |morsel| morsel.tolerate("upload"));
     for (what, mishap) in MISHAPS {
         let mut client = stack.client();
-        client.run("FLUSHALL; SET k old; MULTI; INCR witness; SET k $huge");
+        client.run("FLUSHALL; SET k old; MULTI; INCR witness");
+        assert_eq!(client.call(cmd!("SET k", vast())), Reply::status("QUEUED"));
         eventually("chunks arrive", || stack.redis.chunks().len() > 20);
         mishap(&stack.redis);
         let reply = client.call("EXEC");
@@ -83,7 +89,7 @@ fn a_value_is_invisible_until_its_commit_and_a_slow_upload_outlives_the_grace() 
 
     client.write(&rest);
     assert_eq!(client.read(), Reply::ok());
-    assert_eq!(stack.client().call("GET k"), Reply::bulk(huge()));
+    assert_eq!(stack.client().call("GET k"), Reply::bulk(vast()));
 }
 
 /// One test, because each case has to wait out an upload's lease.
@@ -136,7 +142,7 @@ fn a_commit_notices_that_the_last_writes_to_its_chunks_were_lost() {
     let mut client = morsel.client();
     client.ok("SET k old");
     relay.hold_requests(b"$56\r\n\xF5morsel");
-    client.send(cmd!("SET k", huge()));
+    client.send(cmd!("SET k", vast()));
     relay.wait_until_holding();
     let last = redis.chunks().into_iter().max_by_key(|key| (key.len(), key.clone())).expect("chunks");
     redis.client().ok(cmd!("SET", last, b""));

@@ -11,7 +11,7 @@ use crate::proxy::expect::{Call, Expect, Reading};
 use crate::proxy::rights;
 use crate::proxy::session::{Closed, Session};
 use crate::resp::{Protocol, Wire, frame};
-use crate::store::Snapshot;
+use crate::store::{Snapshot, THAW_AHEAD};
 use crate::upstream::Piece;
 
 const SCRIPT_LOST: &str = "TRYAGAIN morsel: Redis's scripts were flushed just now, and the command has not run";
@@ -36,6 +36,10 @@ impl Replies<'_> {
         };
         if !call.only_reads() {
             store.chores.note_write();
+        }
+        if call.defers_thaw && reply.starts_with(THAW_AHEAD) {
+            session.met_long_value.set(true);
+            return Ok(());
         }
         if frame::is_error(&reply) {
             let Some(reply) = self.unless_sealed(reply, call.tag(store), true).await else { return Ok(()) };

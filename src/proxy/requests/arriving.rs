@@ -149,7 +149,10 @@ impl Requests<'_> {
         span: Range<usize>,
         target: Option<(Bytes, Manifest)>,
     ) -> Result<Option<Upload>, Closed> {
-        let mut upload = target.map(|(owner, manifest)| Upload::of(self.store, self.lanes_ahead(), owner, manifest));
+        let mut upload = match target {
+            Some((owner, manifest)) => Some(self.begin_upload(owner, manifest).await),
+            None => None,
+        };
         self.session.input.borrow_mut().take(span.start);
         let mut left = span.len();
         while left > 0 {
@@ -164,6 +167,10 @@ impl Requests<'_> {
         self.await_bytes(2).await?;
         self.session.input.borrow_mut().take(2);
         self.scanner.restart(true);
+        if let Some(upload) = &mut upload {
+            // So that an MSET holds one link at a time.
+            _ = upload.finish().await;
+        }
         Ok(upload)
     }
 

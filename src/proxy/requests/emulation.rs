@@ -99,6 +99,7 @@ impl Requests<'_> {
         self.route_for(request.raw.len()).await;
         match self.series_after(&request, handler) {
             Some(lengths) => self.call_series(request, &lengths, handler, &rights).await,
+            None if self.may_thaw_ahead(&request) => Box::pin(self.call_in_place(request, handler, &rights)).await,
             None => self.call(Call::new(request.command, request.args), handler, &rights, None).await,
         }
     }
@@ -117,8 +118,9 @@ impl Requests<'_> {
         let may_track = matches!(self.route, super::Route::Kept) && !call.only_reads();
         let entry = match () {
             () if may_track => Entry::UntrackedHandler(handler),
-            () if self.may_repeat || !self.store.rules.has_seals() => Entry::LeanHandler(handler),
-            () => Entry::Handler(handler),
+            () if !self.may_repeat && self.store.rules.has_seals() => Entry::Handler(handler),
+            () if call.defers_thaw => Entry::DeferringHandler(handler),
+            () => Entry::LeanHandler(handler),
         };
         let script = self.store.script(call.sliced.map_or(entry, |it| Entry::Sliced(it.row)));
         let reads_in_place = matches!(call.command.treatment, Treatment::Aware(_) | Treatment::Counts(_));

@@ -18,6 +18,7 @@ mod scripts;
 mod sealed;
 mod series;
 mod slices;
+mod thaw;
 mod transaction;
 mod unknown;
 mod unprivileged;

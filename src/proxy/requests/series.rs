@@ -22,7 +22,7 @@ impl Requests<'_> {
         let (session, store, command) = (self.session, self.store, first.command);
         let is_usual = self.transaction.is_none() && self.reply_mode == ReplyMode::On && !self.muted;
         let is_usual = is_usual && !session.dedicated.get() && store.cluster().is_none() && !store.rules.has_seals();
-        if !is_usual || !plan::runs_in_series(command, handler) {
+        if !is_usual || !plan::runs_in_series(command, handler) || self.likely_thaws_long(command, &first.args) {
             return None;
         }
         let (input, covers) = (&mut session.input.borrow_mut().buffer, store.rules.covers());
@@ -35,6 +35,7 @@ impl Requests<'_> {
             if !next.at(0).eq_ignore_ascii_case(command.name.as_bytes())
                 || !plan::joins_series(command, &first.args, &next, store.health.get().max_memory > 0)
                 || self.plan_for(command, &next) != plan
+                || self.likely_thaws_long(command, &next)
                 || plan::sliced(&covers, command, &next, plan).is_some()
             {
                 break;

@@ -103,8 +103,16 @@ impl Requests<'_> {
         std::mem::replace(&mut call.args[at], Bytes::copy_from_slice(&manifest.encode(&self.store.namespace)))
     }
 
-    pub(super) async fn stage(&self, owner: Bytes, manifest: Manifest, mut bytes: Bytes) -> Upload {
+    pub(super) async fn begin_upload(&self, owner: Bytes, manifest: Manifest) -> Upload {
         let mut upload = Upload::of(self.store, self.lanes_ahead(), owner, manifest);
+        if !self.chunking_rights().await.lacks_transactions {
+            upload.haul_if_short().await;
+        }
+        upload
+    }
+
+    pub(super) async fn stage(&self, owner: Bytes, manifest: Manifest, mut bytes: Bytes) -> Upload {
+        let mut upload = self.begin_upload(owner, manifest).await;
         while let wanted @ 1.. = upload.wanted() {
             upload.push(bytes.split_to(wanted)).await;
         }

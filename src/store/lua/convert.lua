@@ -1,4 +1,4 @@
--- For `morsel migrate` and `morsel restore`: from plain strings to chunked values, and back, while they are in use.
+-- From plain strings to chunked values, and back, while they are in use: for `migrate`, `restore` and store/thaw.rs.
 
 -- Whether one script can convert a value in about a millisecond. Larger ones pass through morsel, under WATCH.
 ---@type fun(length: number, stride: integer): boolean
@@ -67,4 +67,29 @@ function retire_joined(manifest, key)
   begin_writing()
   retire_if_replaced(parse(manifest, key))
   return garbage
+end
+
+-- Each morsel that streamed the value would make Redis hold a copy of it, so they take turns. A turn lapses once it has
+-- been slower than this, in bytes a millisecond.
+SLOWEST_THAW = 20000
+
+-- Returns the manifest if it is this morsel's turn, 0 if it must wait, and nothing if the key is plain.
+---@type fun(key: string): any
+function claim_thaw(key)
+  local value = chunked(key)
+  if not value then
+    return nil
+  end
+  local left = (tonumber(call('hget', base .. 'totals', 'thawing')) or 0) - now()
+  -- More than a minute is left only after Redis's clock has jumped.
+  if left > 0 and left < 60000 then
+    return 0
+  end
+  call('hset', base .. 'totals', 'thawing', string.format('%d', now() + 1000 + value.length / SLOWEST_THAW))
+  return value.manifest
+end
+
+---@type fun()
+function end_thaw()
+  call('hdel', base .. 'totals', 'thawing')
 end

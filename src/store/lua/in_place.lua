@@ -68,10 +68,17 @@ function on_append(a)
   return total
 end
 
+-- Set if the proxy waits, and so can thaw a long value itself and send the command again. store/thaw.rs knows the words.
+defers_thaw = false
+THAW_AHEAD = 'TRYAGAIN morsel: thaw ahead'
+
 -- Turns a chunked value back into a plain string. The owner changes last, so a failure leaves it whole.
 ---@type fun(value: Value)
 function thaw(value)
   require_rename()
+  if defers_thaw and not converts_at_once(value.length, value.stride) then
+    error(THAW_AHEAD, 0)
+  end
   local copy = plain_copy(value)
   copy_deadline(value.key, copy)
   call('rename', copy, value.key)

@@ -63,15 +63,15 @@ function release(id)
   return garbage
 end
 
--- Gives up an upload, unless its commit has happened after all.
----@type fun(id: string): number
+-- Gives up an upload, unless its commit has happened after all. Returns the garbage, if it has a record.
+---@type fun(id: string): number?
 function abandon(id)
   local record = load_record(id)
   if record and record.state == UPLOADING then
     begin_writing()
     retire(record)
   end
-  return garbage
+  return record and garbage
 end
 
 -- A GET or MGET whose chunks cannot be freed before the proxy has asked for them.

@@ -39,7 +39,7 @@ use self::map::Node;
 use self::route::{Aim, Reach};
 pub(super) use self::router::open;
 use self::tracking::Receivers;
-use super::{Identity, Lane, Lanes, Link, Login, Target};
+use super::{Identity, Lane, Lanes, Login, Target};
 use crate::command::Lookup;
 use crate::net::Address;
 
@@ -128,9 +128,9 @@ impl Cluster {
         self.known_map().map_or_default(|map| map.primaries.iter().map(reach).collect())
     }
 
-    /// A link to the slot's node itself. It follows no redirect, and so need not hold a request whole.
-    pub fn direct_link(&self, lanes: &Lanes, slot: u16) -> Rc<Link> {
-        lanes.shards.at(&self.owner(slot).unwrap_or_else(|| self.home())).borrow()
+    /// Links to the slot's node itself. They follow no redirect, and so need not hold a request whole.
+    pub fn direct_lanes(&self, lanes: &Lanes, slot: u16) -> Rc<Lanes> {
+        lanes.shards.at(&self.owner(slot).unwrap_or_else(|| self.home()))
     }
 
     fn owner(&self, slot: u16) -> Option<Node> {

@@ -1,0 +1,139 @@
+//! A value of a few MiB is staged in one transaction, once the janitor has learned Redis's time.
+
+use crate::support::*;
+
+/// Whether the write took one SET. Staged by scripts, each chunk takes one.
+fn is_hauled(redis: &Redis, client: &mut Client, write: &str) -> bool {
+    let before = redis.calls("set");
+    client.run(write);
+    redis.calls("set") == before + 1
+}
+
+fn warm_up(redis: &Redis, morsel: &Morsel) {
+    eventually("a write is hauled", || is_hauled(redis, &mut morsel.client(), "SET warm $huge"));
+    morsel.client().run("DEL warm");
+}
+
+fn open_transactions(redis: &Redis) -> usize {
+    let clients = redis.client().call("CLIENT LIST").text();
+    clients.lines().filter(|client| !client.contains(" multi=-1 ") && !client.contains(" multi=0 ")).count()
+}
+
+/// Sends most of `SET key $huge`, and returns the rest.
+fn send_most(client: &mut Client, key: &str) -> Vec<u8> {
+    let mut request = cmd!("SET", key, huge()).encode();
+    let rest = request.split_off(request.len() - 100 * KIB);
+    client.write(&request);
+    rest
+}
+
+fn begin_haul(redis: &Redis, morsel: &Morsel) -> (Client, Vec<u8>) {
+    warm_up(redis, morsel);
+    let mut client = morsel.client();
+    let rest = send_most(&mut client, "k");
+    eventually("its transaction is open", || open_transactions(redis) == 1);
+    (client, rest)
+}
+
+#[test]
+fn answers_and_counts_are_native_and_nothing_is_left_over() {
+    let twin = Twin::start();
+    for case in [
+        "SET k $huge; SET k $huge NX; SET k $huge EX 0; SET k $huge XX GET EX 100000; DBSIZE; GET k",
+        "SELECT 3; MSET a $huge b $big c $huge; MGET a b c; DBSIZE; SELECT 0; DBSIZE",
+        "WATCH k; SET j $huge; MULTI; SET k $huge; SELECT 2; SET k $huge; EXEC; GET k; DBSIZE",
+    ] {
+        warm_up(&twin.stack.redis, &twin.stack.morsel);
+        twin.agree_in_chunks(case);
+    }
+    twin.stack.client().run("DEL k j; SELECT 2; DEL k");
+    twin.stack.redis.wait_until_reclaimed();
+}
+
+#[test]
+fn its_record_is_the_one_that_a_script_gives() {
+    let stack = Stack::start();
+    let record_of = |hauled: bool| {
+        warm_up(&stack.redis, &stack.morsel);
+        let mut client = stack.client();
+        client.run(if hauled { "PING" } else { "ACL SETUSER lone on nopass ~* +@all -exec; AUTH lone any" });
+        client.run("FLUSHALL; MULTI; SET k $huge");
+        let (mut direct, shard) = (stack.direct(), stack.redis.keys("morsel:*}l:*").remove(0).1);
+        let mut record = direct.call(cmd!("HVALS", shard)).items()[0].bytes().to_vec();
+        let times = Vec::from_iter(record.drain(10..26));
+        let [since, leased] = [0, 8].map(|at| f64::from_be_bytes(times[at..at + 8].try_into().unwrap()) / 1000.0);
+        let now: f64 = direct.call("TIME").texts()[0].parse().unwrap();
+        assert!((since - now).abs() < 15.0 && (leased - now - 30.0).abs() < 15.0, "{since} and {leased} at {now}");
+        (record, direct.call("HMGET morsel:{0000}totals chunks expiring"))
+    };
+    assert_eq!(record_of(true), record_of(false));
+}
+
+#[test]
+fn a_flush_or_a_swap_in_its_midst_loses_nothing() {
+    let stack = Stack::start();
+    for mishap in ["FLUSHALL", "SWAPDB 0 1"] {
+        let (mut client, rest) = begin_haul(&stack.redis, &stack.morsel);
+        stack.direct().run(mishap);
+        client.write(&rest);
+        assert_eq!(client.read(), Reply::ok(), "after {mishap}");
+        assert_eq!(client.call("GET k"), Reply::bulk(huge()), "after {mishap}");
+    }
+}
+
+#[test]
+fn one_that_ends_early_leaves_the_old_value_and_nothing_else() {
+    let redis = Redis::start();
+    redis.client().ok("SET k old");
+    type Ending = fn(&Redis, &mut Morsel, Client, &[u8]);
+    let endings: [Ending; 4] = [
+        |_, _, client, _| drop(client),
+        |_, morsel, _client, _| morsel.restart(),
+        |redis, _, mut client, rest| {
+            redis.client().run("CLIENT KILL TYPE normal");
+            client.write(rest);
+            assert!(client.read().is_error("ERR morsel"));
+        },
+        |redis, _, mut client, rest| {
+            redis.client().ok("CONFIG SET maxmemory 1");
+            client.write(rest);
+            assert!(client.read().is_error("OOM"));
+            redis.client().ok("CONFIG SET maxmemory 0");
+        },
+    ];
+    let mut morsel = Morsel::before(&redis).short_grace().tolerate("").start();
+    for ending in endings {
+        let (client, rest) = begin_haul(&redis, &morsel);
+        ending(&redis, &mut morsel, client, &rest);
+        eventually("its transaction is gone", || open_transactions(&redis) == 0);
+        assert_eq!(morsel.client().call("GET k"), Reply::bulk("old"));
+        redis.wait_until_reclaimed();
+    }
+}
+
+#[test]
+fn stalled_clients_hold_few_links_and_stop_no_one() {
+    let stack = Stack::start();
+    warm_up(&stack.redis, &stack.morsel);
+    let mut clients = Vec::from_iter((0..10).map(|_| stack.client()));
+    let rests = Vec::from_iter(clients.iter_mut().zip(0..).map(|(client, key)| send_most(client, &key.to_string())));
+    eventually("eight are hauled", || open_transactions(&stack.redis) == 8);
+    assert!(!is_hauled(&stack.redis, &mut stack.client(), "SET k $huge"));
+    assert_eq!(open_transactions(&stack.redis), 8);
+    for (key, (client, rest)) in clients.iter_mut().zip(rests).enumerate() {
+        client.write(&rest);
+        assert_eq!(client.read(), Reply::ok());
+        assert_eq!(client.call(cmd!("GET", key)), Reply::bulk(huge()));
+    }
+}
+
+#[test]
+fn a_user_who_loses_multi_goes_on_without_it() {
+    let stack = Stack::start();
+    let mut client = stack.client();
+    client.run("ACL SETUSER app on nopass ~* +@all; AUTH app any");
+    eventually("a write is hauled", || is_hauled(&stack.redis, &mut client, "SET k $huge"));
+    stack.direct().ok("ACL SETUSER app -multi");
+    assert!(!is_hauled(&stack.redis, &mut client, "SET j $huge"));
+    assert_eq!(client.call("GET j"), Reply::bulk(huge()));
+}
