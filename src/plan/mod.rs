@@ -10,7 +10,7 @@ mod slicing;
 pub use self::limits::{added_to, enforces_limit, limited, too_large};
 pub use self::scan::{WIDEST_COUNT, scan_count};
 pub use self::sealing::{Need, need};
-pub use self::series::{joins_series, needs_memory, runs_in_series};
+pub use self::series::{joins_series, longest_series, needs_memory};
 pub use self::slicing::{Cover, sliced};
 use crate::command::{Args, Command, Keys, Treatment};
 use crate::format::{self, MANIFEST_LEN, Namespace};

@@ -2,10 +2,15 @@
 
 use crate::command::{Args, Command, Treatment};
 
-/// Whether the handler is quick and needs nothing of the proxy, so that starting its script is most of its cost.
-pub fn runs_in_series(command: &Command, handler: &str) -> bool {
-    matches!(command.treatment, Treatment::Aware(own) | Treatment::InPlace(own) if own == handler)
-        && !matches!(handler, "on_bitcount" | "on_bitpos" | "on_move" | "on_getdel")
+/// How many such commands may share a script. A handler must need nothing of the proxy, and the script must stay short.
+pub fn longest_series(command: &Command, handler: &str) -> usize {
+    match handler {
+        _ if !matches!(command.treatment, Treatment::Aware(own) | Treatment::InPlace(own) if own == handler) => 1,
+        "on_move" | "on_getdel" => 1,
+        // Each may go through 512 MiB, and after five seconds Redis would answer everyone else with BUSY.
+        "on_bitcount" | "on_bitpos" => 16,
+        _ => 64,
+    }
 }
 
 /// Whether `next` may follow `first`, which has the same command and plan. Redis judges its memory once for a script,

@@ -12,6 +12,7 @@ mod download;
 mod epochs;
 mod errands;
 mod flight;
+mod guess;
 mod haul;
 mod health;
 mod hints;

@@ -17,6 +17,7 @@ mod faults;
 mod fixtures;
 mod flights;
 mod globs;
+mod guesses;
 mod hauls;
 mod hidden_keys;
 mod isolation;

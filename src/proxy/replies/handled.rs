@@ -63,7 +63,9 @@ impl Replies<'_> {
         let joined = match call.command.treatment {
             _ if self.muted => Ok(()),
             Treatment::Aware("view_range") if let Some(snapshot) = self.range_in(&reply) => {
-                self.deliver(vec![Part::Value(call.args[1].clone(), snapshot)]).await
+                store.hints.remember(session.db(), &call.args[1], snapshot.manifest);
+                let bytes = frame::elements(&reply).nth(3).map(|bytes| Part::Bytes(reply.slice_ref(bytes)));
+                self.deliver(vec![bytes.unwrap_or_else(|| Part::Value(call.args[1].clone(), snapshot))]).await
             }
             _ if may_hold_manifest(&reply) && plan::gives_values(call.command, &call.args) => {
                 self.join(reply, &call.args).await
@@ -110,7 +112,7 @@ impl Replies<'_> {
         Ok(not_queued.or(script_reply).unwrap_or(outcome))
     }
 
-    /// A long range comes as its manifest, its first byte and its length.
+    /// See `view_range` in ranges.lua.
     fn range_in(&self, reply: &[u8]) -> Option<Snapshot> {
         let mut fields = frame::elements(reply);
         let manifest = Manifest::decode(frame::bulk(fields.next()?)?, &self.session.proxy.store.namespace)?.ok()?;

@@ -100,7 +100,13 @@ impl Requests<'_> {
         match self.series_after(&request, handler) {
             Some(lengths) => self.call_series(request, &lengths, handler, &rights).await,
             None if self.may_thaw_ahead(&request) => Box::pin(self.call_in_place(request, handler, &rights)).await,
-            None => self.call(Call::new(request.command, request.args), handler, &rights, None).await,
+            None => {
+                let mut samples = [self.sample.take()];
+                if !self.answer_by_guess(request.command, std::slice::from_ref(&request.args), &mut samples).await {
+                    [self.sample] = samples;
+                    self.call(Call::new(request.command, request.args), handler, &rights, None).await;
+                }
+            }
         }
     }
 

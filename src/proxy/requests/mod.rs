@@ -12,6 +12,7 @@ mod dispatch;
 mod emulation;
 mod expecting;
 mod functions;
+mod ranges;
 mod routing;
 mod runs;
 mod scripts;

@@ -12,8 +12,7 @@ use crate::store::Entry;
 
 /// Fewer are quicker alone, where plain keys take a shortcut.
 const FEWEST: usize = 3;
-/// These keep a script short, and off the links for large requests.
-const MOST: usize = 64;
+/// This keeps a script off the links for large requests.
 const MOST_BYTES: usize = 32 * 1024;
 
 impl Requests<'_> {
@@ -22,13 +21,14 @@ impl Requests<'_> {
         let (session, store, command) = (self.session, self.store, first.command);
         let is_usual = self.transaction.is_none() && self.reply_mode == ReplyMode::On && !self.muted;
         let is_usual = is_usual && !session.dedicated.get() && store.cluster().is_none() && !store.rules.has_seals();
-        if !is_usual || !plan::runs_in_series(command, handler) || self.likely_thaws_long(command, &first.args) {
+        let most = plan::longest_series(command, handler);
+        if !is_usual || most < FEWEST || self.likely_thaws_long(command, &first.args) {
             return None;
         }
         let (input, covers) = (&mut session.input.borrow_mut().buffer, store.rules.covers());
         let end = input.len().min(MOST_BYTES.checked_sub(first.raw.len())?);
         let (mut rest, mut scanner, mut lengths) = (&mut input[..end], RequestScanner::default(), Vec::new());
-        while lengths.len() + 1 < MOST
+        while lengths.len() + 1 < most
             && let Ok(Scanned::Whole(length)) = scanner.scan(rest, self.limits())
         {
             let (next, plan) = (Request { raw: &rest[..length], spans: scanner.spans() }, Plan::Emulate(handler));
@@ -61,6 +61,9 @@ impl Requests<'_> {
             self.observe(command, &args, length);
             members.push(args);
             samples.push(self.sample.take());
+        }
+        if self.answer_by_guess(command, &members, &mut samples).await {
+            return;
         }
         if command.treatment == Treatment::Aware("view_range") {
             self.reads_chunks |= members.iter().any(|args| self.reads_likely_chunked(command, args));

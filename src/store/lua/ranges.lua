@@ -40,12 +40,14 @@ function on_getrange(a)
   return get_range(a, read_range)
 end
 
--- A long or sealed range is left to the proxy to stream: it gets the manifest, the first byte and the length.
+-- A long or sealed range is left to the proxy to stream: it gets the manifest, the first byte and the length. A short one
+-- comes after those, if the proxy could have guessed it from the manifest; see store/guess.rs.
 ---@type fun(a: Args): any
 function view_range(a)
   return get_range(a, function(value, first, last)
-    local is_at_hand = last - first < 16384 and value.codec == 0 and not value.spread
-    return is_at_hand and read_range(value, first, last) or { value.manifest, first, last - first + 1 }
+    local bytes = last - first < 16384 and value.codec == 0 and not value.spread and read_range(value, first, last)
+    local defies_guess = bytes and (math.min(tonumber(a[3]), tonumber(a[4])) < 0 or last % value.stride < last - first)
+    return defies_guess and bytes or { value.manifest, first, last - first + 1, bytes or nil }
   end)
 end
 
