@@ -85,6 +85,8 @@ impl Input {
             match poll_read_buf(Pin::new(&mut self.reader), cx, &mut self.buffer) {
                 Poll::Ready(Ok(count @ 1..)) if count >= self.read_size && self.wanted == 0 => {
                     self.read_size = (self.read_size * 2).min(LARGEST_READ);
+                    // The scanner may find the length of a large argument, whose rest then takes one read.
+                    break;
                 }
                 Poll::Ready(Ok(1..)) => {}
                 Poll::Ready(_) => self.ended = true,

@@ -6,6 +6,7 @@
 use bytes::Bytes;
 use futures_util::future::join_all;
 
+use super::values::is_simple;
 use super::{LONGEST_NAME, Requests, Taken};
 use crate::command::{Sliced, Treatment};
 use crate::format::Id;
@@ -90,7 +91,8 @@ impl Requests<'_> {
     /// Commits staged values. One that is sealed may have to be unsealed first, for another client's transaction.
     pub(super) async fn commit(&mut self, mut call: Call, rights: &Chunking) {
         if self.transaction.is_some() || call.uploads.iter().all(|upload| !upload.manifest.seal.is_set()) {
-            return self.call(call, "commit_staged", rights, None).await;
+            let handler = if is_simple(&call) { "commit_staged_simple" } else { "commit_staged" };
+            return self.call(call, handler, rights, None).await;
         }
         let (uploads, lanes) = (std::mem::take(&mut call.uploads), self.session.lanes());
         for attempt in 1.. {

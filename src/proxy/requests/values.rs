@@ -59,10 +59,9 @@ impl Requests<'_> {
             let stored = self.store.chunks_of(&manifest, bytes).await;
             fill_chunks(&mut chunks, &self.store.namespace, &manifest, 0, stored);
         }
-        let is_simple = call.args.len() <= MOST_SIMPLE_ARGUMENTS && !plan::is_conditional(call.command, &call.args);
+        let handler = if is_simple(&call) { "commit_simple" } else { "commit_inline" };
         self.route(lane_for(&chunks)).await;
-        self.call(call, if is_simple { "commit_simple" } else { "commit_inline" }, &rights, Some((chunks, count)))
-            .await;
+        self.call(call, handler, &rights, Some((chunks, count))).await;
     }
 
     fn flight_for(&self, call: &Call, values: &[(Bytes, Manifest)], rights: &Chunking) -> Option<Flight> {
@@ -146,6 +145,11 @@ impl Requests<'_> {
         let rights = self.chunking_rights().await;
         self.commit(call, &rights).await;
     }
+}
+
+/// Whether a shorter script can commit it.
+pub(super) fn is_simple(call: &Call) -> bool {
+    call.args.len() <= MOST_SIMPLE_ARGUMENTS && !plan::is_conditional(call.command, &call.args)
 }
 
 fn lane_for(chunks: &Wire) -> Lane {

@@ -242,6 +242,11 @@ function commit_inline(a)
 end
 
 ---@type fun(a: Args): any
+function commit_staged_simple(a)
+  return leasing(commit(a, prepare_staged, run))
+end
+
+---@type fun(a: Args): any
 function commit_staged(a)
   return leasing(commit(a, prepare_staged, run_any_write))
 end
