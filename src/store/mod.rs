@@ -35,11 +35,9 @@ pub mod wrap;
 
 use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use tokio::sync::Semaphore;
 
 pub use self::catalog::Catalog;
 pub use self::chores::Chores;
@@ -51,7 +49,7 @@ pub use self::hints::{Hints, Written};
 pub use self::keeper::Keeper;
 pub use self::readers::Loss;
 pub use self::rules::Rules;
-pub use self::scripts::{Entry, Script, Sha};
+pub use self::scripts::{Entry, Manner, Script, Sha};
 pub use self::slices::{Likeness, Members, Source};
 pub use self::survey::Detail;
 pub use self::thaw::THAW_AHEAD;
@@ -88,7 +86,7 @@ pub struct Store {
     scripts: Scripts,
     dilutions: dilution::Dilutions,
     distance: distance::Distance,
-    hauls: Arc<Semaphore>,
+    hauls: haul::Hauls,
     ids: ids::Ids,
     workers: sealing::Workers,
     unsealing: RefCell<HashMap<Id, Weak<tokio::sync::Mutex<()>>>>,
@@ -115,7 +113,7 @@ impl Store {
             scripts: Scripts::default(),
             dilutions: Default::default(),
             distance: Default::default(),
-            hauls: Arc::new(Semaphore::new(haul::MOST_AT_ONCE)),
+            hauls: haul::Hauls::new(),
             ids: ids::Ids::new(),
             workers: Default::default(),
             unsealing: RefCell::default(),

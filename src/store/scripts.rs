@@ -18,13 +18,7 @@ pub type Sha = [u8; 40];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Entry {
     /// Takes a client's command, and answers with the bytes of garbage and the client's reply.
-    Handler(&'static str),
-    /// The same for a write by a client that may be tracking the keys it reads.
-    UntrackedHandler(&'static str),
-    /// The same without the codecs, where no value is compressed, or the proxy can unseal it and try again.
-    LeanHandler(&'static str),
-    /// A lean handler that answers [`THAW_AHEAD`](super::THAW_AHEAD) instead of thawing a long value.
-    DeferringHandler(&'static str),
+    Handler(&'static str, Manner),
     /// A lean handler for several commands in turn, and whether they need memory. It answers with a list of its answers.
     Series(&'static str, bool),
     /// Takes the script's arguments.
@@ -39,6 +33,16 @@ pub enum Entry {
     Sliced(Sliced),
     /// The same for several clients' commands at once.
     Gathered(Sliced),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Manner {
+    /// For a write by a client that may be tracking the keys it reads.
+    pub untracked: bool,
+    /// Without the codecs, where no value is compressed, or the proxy can unseal it and try again.
+    pub lean: bool,
+    /// It answers [`THAW_AHEAD`](super::THAW_AHEAD) instead of thawing a long value.
+    pub defers_thaw: bool,
 }
 
 pub struct Script {
@@ -95,17 +99,11 @@ impl Scripts {
                 let code = format!("return run_series({name},{},{needs_memory})", self.runner_of(name));
                 return format!("local context=table.remove(ARGV){}", self.linker.link_without(&["expand"], &[&code]));
             }
-            Entry::Handler(name)
-            | Entry::UntrackedHandler(name)
-            | Entry::LeanHandler(name)
-            | Entry::DeferringHandler(name) => {
-                let mode = match entry {
-                    Entry::UntrackedHandler(_) => "untracked=true ",
-                    Entry::DeferringHandler(_) => "defers_thaw=true ",
-                    _ => "",
-                };
+            Entry::Handler(name, Manner { untracked, lean, defers_thaw }) => {
+                let flags = [(untracked, "untracked=true "), (defers_thaw, "defers_thaw=true ")];
+                let mode: String = flags.into_iter().filter_map(|(is_set, flag)| is_set.then_some(flag)).collect();
                 let full = format!("{mode}reply={}({name},ARGV)", self.runner_of(name));
-                let (shortcut, rest) = match shortcut_for(name).filter(|_| entry != Entry::UntrackedHandler(name)) {
+                let (shortcut, rest) = match shortcut_for(name).filter(|_| !untracked) {
                     Some((condition, false)) => (format!("if {condition} then return{{0,run(ARGV)}}end "), full),
                     Some((condition, true)) => (
                         format!(
@@ -115,8 +113,7 @@ impl Scripts {
                     ),
                     None => (String::new(), full),
                 };
-                let lacking: &[&str] =
-                    if matches!(entry, Entry::LeanHandler(_) | Entry::DeferringHandler(_)) { &["expand"] } else { &[] };
+                let lacking: &[&str] = if lean { &["expand"] } else { &[] };
                 let code = self.linker.link_without(lacking, &[&shortcut, &(rest + "return{garbage,reply}")]);
                 return format!("local context=table.remove(ARGV)local reply {code}");
             }

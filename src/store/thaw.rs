@@ -48,7 +48,7 @@ impl Store {
     ) -> Result<bool, Miss> {
         // A link to a whole cluster would hold the value in memory.
         let loan = Loan::from(&self.cluster().map_or_else(|| lanes.clone(), |it| it.direct_lanes(lanes, slot_of(key))));
-        let (link, encoded) = (&loan.link, manifest.encode(&self.namespace));
+        let (link, encoded) = (&*loan, manifest.encode(&self.namespace));
         let call = async |args: &[&[u8]]| frame::checked(link.call(args).await).map_err(Miss::Refused);
         call(&[b"WATCH", key]).await?;
         let head = link.call(&[b"GETRANGE", key, b"0", MANIFEST_LEN.to_string().as_bytes()]).await;

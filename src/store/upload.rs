@@ -27,7 +27,7 @@ pub struct Upload {
     pub lanes: Rc<Lanes>,
     store: Rc<Store>,
     link: Rc<Link>,
-    /// If the link is its own, until it has finished.
+    /// Takes the link's place, until it has finished.
     haul: Option<Haul>,
     sent: usize,
     /// How many chunks the ledger knows of.
@@ -76,7 +76,7 @@ impl Upload {
     /// Before the first push, for a user who may run a transaction. It must then get all its bytes, or be dropped.
     pub async fn haul_if_short(&mut self) {
         if let Some(haul) = Haul::begin(&self.store, &self.lanes, &self.manifest).await {
-            (self.link, self.haul, self.entered) = (haul.loan.link.clone(), Some(haul), self.manifest.chunks());
+            (self.haul, self.entered) = (Some(haul), self.manifest.chunks());
         }
     }
 
@@ -98,8 +98,8 @@ impl Upload {
             return;
         }
         let (store, manifest, mut count) = (&self.store, &self.manifest, 1);
-        if self.haul.is_some() {
-            self.link.request_more(&self.replies, count, |wire| store.write_mset(wire, manifest, first, &window));
+        if let Some(haul) = &self.haul {
+            haul.loan.request_more(&self.replies, count, |wire| store.write_mset(wire, manifest, first, &window));
         } else {
             let chunks = store.chunks_of(manifest, window).await;
             count = chunks.len();
@@ -170,17 +170,15 @@ impl Upload {
     }
 
     async fn end_haul(&mut self, haul: Haul) {
-        if self.failure.is_some() {
-            // Its link closes, so no reply is due any more.
-            return self.in_flight.clear();
-        }
-        let ending = haul.ending(&self.store, &self.manifest, &self.owner);
-        self.link.request_more(&self.replies, ending.requests, |wire| wire.append(ending.wire));
-        self.in_flight.push_back(ending.requests);
-        self.await_windows(0).await;
         if self.failure.is_none() {
-            haul.loan.give_back();
+            let ending = haul.ending(&self.store, &self.manifest, &self.owner);
+            haul.loan.request_more(&self.replies, ending.requests, |wire| wire.append(ending.wire));
+            self.in_flight.push_back(ending.requests);
+            self.await_windows(0).await;
         }
+        // After a failure its link closes, so no reply is due any more.
+        self.in_flight.clear();
+        haul.end(&self.store, self.failure.is_none());
     }
 
     /// A link to a cluster outlives a failover, which may have lost chunks from the middle and left them blank.

@@ -101,8 +101,8 @@ fn one_that_ends_early_leaves_the_old_value_and_nothing_else() {
             redis.client().ok("CONFIG SET maxmemory 0");
         },
     ];
-    let mut morsel = Morsel::before(&redis).short_grace().tolerate("").start();
     for ending in endings {
+        let mut morsel = Morsel::before(&redis).short_grace().tolerate("").start();
         let (client, rest) = begin_haul(&redis, &morsel);
         ending(&redis, &mut morsel, client, &rest);
         eventually("its transaction is gone", || open_transactions(&redis) == 0);
@@ -136,4 +136,55 @@ fn a_user_who_loses_multi_goes_on_without_it() {
     stack.direct().ok("ACL SETUSER app -multi");
     assert!(!is_hauled(&stack.redis, &mut client, "SET j $huge"));
     assert_eq!(client.call("GET j"), Reply::bulk(huge()));
+}
+
+#[test]
+fn its_link_is_the_next_borrowers_to_close() {
+    let stack = Stack::start();
+    warm_up(&stack.redis, &stack.morsel);
+    let (mut writer, mut worker) = (stack.client(), stack.client());
+    writer.run("MULTI; SET k $huge");
+    worker.send("BLPOP jobs 0");
+    eventually("the worker is blocked", || stack.redis.stat("blocked_clients") == 1);
+    drop(worker);
+    eventually("its BLPOP is gone", || stack.redis.stat("blocked_clients") == 0);
+    assert_eq!(writer.call("EXEC"), Reply::array([Reply::ok()]));
+}
+
+#[test]
+fn failed_ones_leave_no_transaction_open_while_their_request_goes_on() {
+    let stack = Stack::with("", |morsel| morsel.tolerate("OOM"));
+    warm_up(&stack.redis, &stack.morsel);
+    stack.direct().ok("CONFIG SET maxmemory 1");
+    let (mut client, mut request) = (stack.client(), commands("MSET a $huge b $huge c $huge d small")[0].encode());
+    let (before, rest) = (stack.redis.calls("multi"), request.split_off(request.len() - 4));
+    client.write(&request);
+    eventually("three have begun", || stack.redis.calls("multi") >= before + 3);
+    eventually("none is open", || !stack.direct().call("CLIENT LIST").text().contains(" flags=x "));
+    client.write(&rest);
+    assert!(client.read().is_error("OOM"));
+}
+
+#[test]
+fn a_redis_that_limits_its_clients_buffers_gets_none() {
+    for limit in ["client-query-buffer-limit 2mb", "maxmemory-clients 4mb"] {
+        let redis = Redis::start();
+        // Redis 6.2 lacks the second.
+        if redis.client().call(cmd!("CONFIG SET", limit)) == Reply::ok() {
+            let morsel = Morsel::start(&redis);
+            morsel.client().run("SET warm $big");
+            eventually("the janitor has learned the time", || redis.calls("hmget") > 0);
+            assert!((0..5).all(|_| !is_hauled(&redis, &mut morsel.client(), "SET k $huge")), "{limit}");
+        }
+    }
+}
+
+#[test]
+fn after_redis_has_closed_ones_link_the_next_try_takes_scripts() {
+    let stack = Stack::with("", |morsel| morsel.tolerate(""));
+    let (mut client, rest) = begin_haul(&stack.redis, &stack.morsel);
+    stack.direct().run("CLIENT KILL TYPE normal");
+    client.write(&rest);
+    assert!(client.read().is_error("ERR morsel"));
+    assert!(!is_hauled(&stack.redis, &mut client, "SET k $huge"));
 }

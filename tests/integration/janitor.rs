@@ -118,3 +118,20 @@ fn copies_wait_for_the_janitor_as_other_writes_do() {
     let peak = stack.redis.stat("used_memory_peak");
     assert!(peak < 24 * MIB, "{peak} bytes");
 }
+
+/// Values that are written one after another share a shard of the ledger.
+#[test]
+fn a_hunt_looks_at_only_a_few_of_a_shards_long_values_at_once() {
+    let stack = Stack::with("--maxmemory-policy allkeys-lru --maxmemory 1gb", |morsel| morsel.flags("--chunk-size 64"));
+    let mut client = stack.client();
+    (0..40).for_each(|key| client.ok(cmd!("SET", key, payload(key, 48 * 1600))));
+    let mut monitor = stack.direct();
+    monitor.ok("MONITOR");
+    let used = stack.redis.stat("used_memory");
+    stack.direct().run(&format!("CONFIG SET maxmemory {}; CONFIG SET maxmemory 1gb", used - 50_000));
+    let mut lines = std::iter::repeat_with(|| monitor.read().text());
+    lines.by_ref().take(100_000).find(|line| line.contains("\"hgetall\"")).expect("a hunt");
+    let script = lines.take_while(|line| line.contains(" lua]"));
+    let looks = script.filter(|line| line.contains("\"exists\"") && line.contains(":0\" ")).count();
+    assert!((1..=8).contains(&looks), "one script looked at {looks} values");
+}

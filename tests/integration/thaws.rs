@@ -42,9 +42,11 @@ fn answers_are_native() {
 #[test]
 fn a_lone_command_needs_no_hint_and_leaves_nothing_of_the_chunks() {
     let stack = Stack::start();
-    for change in CHANGES {
+    for (change, opening) in CHANGES.into_iter().flat_map(|it| [(it, "PING"), (it, "CLIENT SETNAME named")]) {
         Morsel::start(&stack.redis).client().run("SET k $huge");
-        stack.client().run(change);
+        let mut client = stack.client();
+        client.run(opening);
+        client.run(change);
         assert!(!stack.redis.is_chunked("k"), "{change}");
         stack.redis.wait_until_reclaimed();
     }
@@ -54,7 +56,8 @@ fn a_lone_command_needs_no_hint_and_leaves_nothing_of_the_chunks() {
 #[test]
 fn a_pipeline_waits_for_a_value_that_is_known_to_be_long() {
     let (stack, oracle) = (Stack::start(), Redis::start());
-    let pipeline = commands("SETBIT a 1 1; SETBIT b 1 1; SETBIT c 1 1; SETBIT k 50000000 1; SETBIT k 9 1; GET k");
+    let idle = format!("SETBIT k 7 {}", huge()[0] & 1);
+    let pipeline = commands(&format!("SETBIT a 1 1; SETBIT b 1 1; SETBIT c 1 1; {idle}; SETBIT k 50000000 1; GET k"));
     let [actual, expected] = [stack.client(), oracle.client()].map(|mut client| {
         client.run("SET k $huge");
         client.pipeline(&pipeline)

@@ -63,8 +63,7 @@ impl Replies<'_> {
         let joined = match call.command.treatment {
             _ if self.muted => Ok(()),
             Treatment::Aware("view_range") if let Some(snapshot) = self.range_in(&reply) => {
-                store.hints.remember(session.db(), &call.args[1], snapshot.manifest);
-                let bytes = frame::elements(&reply).nth(3).map(|bytes| Part::Bytes(reply.slice_ref(bytes)));
+                let bytes = self.short_range(&call.args[1], &reply).map(Part::Bytes);
                 self.deliver(vec![bytes.unwrap_or_else(|| Part::Value(call.args[1].clone(), snapshot))]).await
             }
             _ if may_hold_manifest(&reply) && plan::gives_values(call.command, &call.args) => {
@@ -110,6 +109,13 @@ impl Replies<'_> {
         let outcome = self.next_reply().await?;
         let script_reply = frame::elements(&outcome).next().map(|reply| outcome.slice_ref(reply));
         Ok(not_queued.or(script_reply).unwrap_or(outcome))
+    }
+
+    /// The client's reply, if it came along with the manifest. The next range of this key can then be guessed.
+    pub(super) fn short_range(&self, key: &[u8], reply: &Bytes) -> Option<Bytes> {
+        let bytes = frame::elements(reply).nth(3)?;
+        self.session.proxy.store.hints.remember(self.session.db(), key, self.range_in(reply)?.manifest);
+        Some(reply.slice_ref(bytes))
     }
 
     /// See `view_range` in ranges.lua.

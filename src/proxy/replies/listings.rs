@@ -10,7 +10,7 @@ use crate::command::{Command, Treatment};
 use crate::format::Namespace;
 use crate::proxy::session::Closed;
 use crate::resp::{Wire, frame};
-use crate::store::Entry;
+use crate::store::{Entry, Manner};
 use crate::upstream::Piece;
 
 /// Many clients ask for INFO whenever they connect, and a slot that moves must not keep them out.
@@ -52,7 +52,8 @@ impl Replies<'_> {
         let (lanes, mut tags) = (store.own(self.session.db()), store.tags_of_primaries());
         tags.shuffle(&mut rand::rng());
         for tag in tags {
-            let envelope = store.run_in(&lanes, tag, Entry::Handler(handler), &[command.name.as_bytes()]).await;
+            let envelope =
+                store.run_in(&lanes, tag, Entry::Handler(handler, Manner::default()), &[command.name.as_bytes()]).await;
             let reply = frame::elements(&envelope).nth(1).filter(|reply| !frame::is_error(reply))?;
             if !frame::is_nil(reply) {
                 return Some(envelope.slice_ref(reply));

@@ -8,7 +8,7 @@ use crate::format::Tag;
 use crate::proxy::expect::{Call, Expect, Reading, Series};
 use crate::proxy::session::Closed;
 use crate::resp::{Wire, frame};
-use crate::store::Entry;
+use crate::store::{Entry, Manner};
 use crate::upstream::Piece;
 
 const NO_GARBAGE: &[u8] = b"*2\r\n:0\r\n";
@@ -27,6 +27,12 @@ impl Replies<'_> {
         // An error of the script itself, or of its link, is every command's.
         let mut replies: Vec<Bytes> = frame::elements(&reply).map(|envelope| reply.slice_ref(envelope)).collect();
         replies.resize(count, reply.clone());
+        if series.handler == "view_range" {
+            for (args, reply) in series.members.iter().zip(&mut replies) {
+                let range = reply.slice_ref(reply.trim_prefix(NO_GARBAGE));
+                *reply = self.short_range(&args[1], &range).unwrap_or_else(|| reply.clone());
+            }
+        }
         // A range that is fetched later may be gone by then. It runs again, and so do the reads after it.
         let may_repeat = all.repeatable && replies.iter().any(|reply| final_part(reply).is_none());
         series.samples.resize_with(count, || None);
@@ -39,7 +45,12 @@ impl Replies<'_> {
             }
             if may_repeat {
                 let mut wire = Wire::default();
-                store.write_call(&mut wire, Tag::HOME.at(session.db()), Entry::Handler(series.handler), args);
+                store.write_call(
+                    &mut wire,
+                    Tag::HOME.at(session.db()),
+                    Entry::Handler(series.handler, Manner::default()),
+                    args,
+                );
                 (expect.request, expect.repeatable, expect.epoch) = (wire.into_bytes(), true, all.epoch.clone());
             }
             expects.push_front(expect);

@@ -9,7 +9,7 @@ use crate::proxy::expect::{Call, Expect, Reading};
 use crate::proxy::rights;
 use crate::proxy::session::Closed;
 use crate::resp::{Wire, frame};
-use crate::store::{DAMAGED, Download, Entry, Loss, Miss, ONE_FLIGHT, Snapshot};
+use crate::store::{DAMAGED, Download, Entry, Loss, Manner, Miss, ONE_FLIGHT, Snapshot};
 use crate::upstream::Piece;
 
 /// For a client that has this much to read already, everything is streamed.
@@ -202,7 +202,7 @@ impl Replies<'_> {
             && matches!(expect.reading, Reading::Values)
             && args.iter().skip(1).all(|key| store.tag_of(key) == tag)
         {
-            store.write_call(&mut wire, tag.at(session.db()), Entry::Handler("read_and_pin"), &args);
+            store.write_call(&mut wire, tag.at(session.db()), Entry::Handler("read_and_pin", Manner::default()), &args);
             expect.request = wire.into_bytes();
             expect.reading = Reading::Handled(Box::new(Call::new(session.proxy.commands.find(args.at(0)), args)));
         }

@@ -8,7 +8,7 @@ use crate::plan::{self, Plan};
 use crate::proxy::expect::{Call, Expect, Reading};
 use crate::proxy::rights::{self, Chunking};
 use crate::resp::{Wire, frame};
-use crate::store::{Entry, Script, Sha};
+use crate::store::{Entry, Manner, Script, Sha};
 use crate::upstream::{Identity, Lane, Lanes};
 
 /// How a script is sent. Redis may lose its scripts at any moment, and sending one again would change its place.
@@ -121,13 +121,9 @@ impl Requests<'_> {
         if self.aborts_transaction(&call).await {
             return;
         }
-        let may_track = matches!(self.route, super::Route::Kept) && !call.only_reads();
-        let entry = match () {
-            () if may_track => Entry::UntrackedHandler(handler),
-            () if !self.may_repeat && self.store.rules.has_seals() => Entry::Handler(handler),
-            () if call.defers_thaw => Entry::DeferringHandler(handler),
-            () => Entry::LeanHandler(handler),
-        };
+        let untracked = matches!(self.route, super::Route::Kept) && !call.only_reads();
+        let lean = !untracked && (self.may_repeat || !self.store.rules.has_seals());
+        let entry = Entry::Handler(handler, Manner { untracked, lean, defers_thaw: call.defers_thaw });
         let script = self.store.script(call.sliced.map_or(entry, |it| Entry::Sliced(it.row)));
         let reads_in_place = matches!(call.command.treatment, Treatment::Aware(_) | Treatment::Counts(_));
         let read_only =

@@ -23,16 +23,21 @@ impl Requests<'_> {
 
     /// It must have been routed.
     pub(super) async fn call_in_place(&mut self, request: Taken, handler: &'static str, rights: &Chunking) {
-        let (store, call) = (self.store, Call::new(request.command, request.args));
-        // Or every later command on the key would wait too.
-        store.hints.written(self.db(), &call.args[1]).inspect(|hint| store.hints.forget(hint));
+        let (store, lanes, key) = (self.store, self.session.lanes(), request.args[1].clone());
+        let call = Call::new(request.command, request.args);
         self.call(Call { defers_thaw: true, ..call.again() }, handler, rights, None).await;
         self.await_replies().await;
         if self.session.met_long_value.take() {
-            let is_thawed = store.thaw_ahead(&self.session.lanes(), &call.args[1]).await;
-            self.session.proxy.watch.metrics.thaws.add(is_thawed.into());
+            self.session.proxy.watch.metrics.thaws.add(store.thaw_ahead(&lanes, &key).await.into());
             self.route_for(request.raw.len()).await;
             self.call(call, handler, rights, None).await;
+            self.await_replies().await;
+        }
+        // Or every later command on the key would wait too.
+        if let Some(hint) = store.hints.written(self.db(), &key)
+            && !store.any_chunked(&lanes, &[key]).await
+        {
+            store.hints.forget(&hint);
         }
     }
 }

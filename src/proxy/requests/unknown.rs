@@ -8,7 +8,7 @@ use crate::plan::Refusal;
 use crate::proxy::expect::Reading;
 use crate::proxy::rights;
 use crate::resp::frame;
-use crate::store::Entry;
+use crate::store::{Entry, Manner};
 use crate::upstream::Lane;
 
 impl Requests<'_> {
@@ -30,7 +30,7 @@ impl Requests<'_> {
                 return self.refuse(refusal).await;
             }
             self.unseal_ahead(&Wanted::all_of(self.db(), keys.clone(), &request.args)).await;
-            let reply = self.store.run_in(&lanes, tag, Entry::Handler("thaw_keys"), &args).await;
+            let reply = self.store.run_in(&lanes, tag, Entry::Handler("thaw_keys", Manner::default()), &args).await;
             if let Some(error) =
                 [&reply[..]].into_iter().chain(frame::elements(&reply)).find(|part| frame::is_error(part))
             {
@@ -42,7 +42,7 @@ impl Requests<'_> {
         if self.transaction.is_some() && !keys.is_empty() && self.chunking_rights().await.missing.is_none() {
             let (store, db) = (self.store, self.db());
             self.send(Reading::Dropped(1).into(), 1, |wire| {
-                store.write_call(wire, tag.at(db), Entry::Handler("thaw_keys"), &args);
+                store.write_call(wire, tag.at(db), Entry::Handler("thaw_keys", Manner::default()), &args);
             });
         }
         // For all that morsel knows, it blocks.

@@ -341,14 +341,20 @@ function seems_broken(record)
   return not is_whole(record) or record.kind ~= PART and try('exists', record.owner) == 0
 end
 
+-- How far one shard may pass the allowance.
+HUNT_OVERDRAFT = 400
+
 -- Returns how many values it saw, and how many of them were broken. It reads no owner, which would make it look used.
 ---@type fun(shard: string): integer, integer
 function hunt_shard(shard)
   local fields, recorded, found = call('hgetall', base .. 'l:' .. shard), {}, 0
-  for at = 1, #fields, 2 do
+  -- A shard of many long values is too much for one script, so each look starts elsewhere.
+  local start = 2 * tonumber(random_digits():sub(1, 7), 16)
+  for step = 0, #fields - 1, 2 do
+    local at = (start + step) % #fields + 1
     local record = unpack_record(fields[at], fields[at + 1])
     recorded[record.id], allowance = true, allowance - 1
-    if record.state == LIVE and (eviction == ANY_KEY or record.expiry > 0) then
+    if allowance > -HUNT_OVERDRAFT and record.state == LIVE and (eviction == ANY_KEY or record.expiry > 0) then
       local is_suspect = (record.kind > 0 and record.kind ~= PART and sliced_seems_broken or seems_broken)(record)
       found = found + (is_suspect and not look(record) and 1 or 0)
     end
