@@ -9,6 +9,7 @@ mod janitors;
 mod shapes;
 mod sizes;
 mod slices;
+mod thaws;
 
 use clap::ValueEnum;
 
@@ -26,6 +27,8 @@ pub enum Group {
     Connections,
     /// A reply of a million elements, and a Redis that is 1 ms away
     Shapes,
+    /// The first SETBIT on a long value
+    Thaws,
     /// Each codec, on JSON and on random bytes
     Codecs,
     /// Small commands over three shards
@@ -44,6 +47,7 @@ impl Group {
             Self::Sizes => sizes::run(runner),
             Self::Connections => connections::run(runner),
             Self::Shapes => shapes::run(runner),
+            Self::Thaws => thaws::run(runner),
             Self::Codecs => codecs::run(runner),
             Self::Cluster => cluster::run(runner),
             Self::Janitors => janitors::run(runner),

@@ -5,13 +5,13 @@
 use std::io::{BufRead, Write};
 use std::process::Command;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::figures::median;
 use crate::options::Options;
 use crate::report;
 use crate::runner::Runner;
-use crate::stack::{Front, cpu_time};
+use crate::stack::{Front, cpu_time, time_and_stall};
 use crate::support::{Client, MIB, Morsel, Process, Redis, Reply, cmd, within};
 
 const RULE: &str = "[[rule]]\nmatch = 'cart:*'\nslice = true";
@@ -111,7 +111,7 @@ impl Table {
 
 impl Side {
     fn start(fields: usize, sliced: bool) -> Self {
-        let redis = Redis::with("--latency-monitor-threshold 1");
+        let redis = Redis::start();
         let morsel = sliced.then(|| Morsel::before(&redis).config(RULE).spawn());
         let mut client = redis.client();
         for (key, fields) in [("cart:big", fields), ("cart:small", fields.div_ceil(100))] {
@@ -135,15 +135,8 @@ impl Side {
         patient_client(self.port())
     }
 
-    /// The seconds that `work` takes, and the longest stall meanwhile.
     fn timed(&self, work: impl FnOnce(&Self)) -> [f64; 2] {
-        let mut monitor = patient_client(self.redis.port());
-        monitor.call("LATENCY RESET");
-        let start = Instant::now();
-        work(self);
-        let seconds = start.elapsed().as_secs_f64();
-        let longest = monitor.call("LATENCY LATEST").items().iter().map(|event| event.items()[3].int()).max();
-        [seconds, longest.unwrap_or(1) as f64]
+        time_and_stall(&self.redis, || work(self))
     }
 
     /// Lasts until Redis has freed the plain hash. Returns the command's peak memory.

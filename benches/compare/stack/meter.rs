@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Stack;
 use crate::figures::{Figure, Figures};
-use crate::support::{MIB, Process};
+use crate::support::{MIB, Process, Redis};
 
 pub struct Meter<'a> {
     stack: &'a Stack,
@@ -52,4 +52,15 @@ pub fn cpu_time(process: &Process) -> Duration {
     let nanoseconds = stats.filter_map(|stat| stat.split(' ').next()?.parse::<u64>().ok()).sum();
     assert!(nanoseconds > 0, "this kernel keeps no schedstat");
     Duration::from_nanos(nanoseconds)
+}
+
+/// The seconds that `work` takes, and in milliseconds the slowest event that Redis's latency monitor saw meanwhile.
+pub fn time_and_stall(redis: &Redis, work: impl FnOnce()) -> [f64; 2] {
+    let mut monitor = redis.client();
+    monitor.run("CONFIG SET latency-monitor-threshold 1; LATENCY RESET");
+    let start = Instant::now();
+    work();
+    let seconds = start.elapsed().as_secs_f64();
+    let longest = monitor.call("LATENCY LATEST").items().iter().map(|event| event.items()[3].int()).max();
+    [seconds, longest.unwrap_or(1) as f64]
 }

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 
 use crate::support::{Client, Cluster, Morsel, Process, Redis};
 use distance::Distance;
-pub use meter::{Meter, cpu_time};
+pub use meter::{Meter, cpu_time, time_and_stall};
 use twemproxy::Twemproxy;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]

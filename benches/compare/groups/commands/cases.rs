@@ -29,6 +29,7 @@ pub const CASES: &[Case] = &[
     ("EVALSHA of a SET", ALL, |it| evalsha(it, LUA_SET, cmd!(1, it.key, it.value), ok())),
     ("STRLEN", ALL, |it| it.repeat(cmd!("STRLEN", it.key), int(it.value.len()))),
     ("GETRANGE of 32 bytes", ALL, |it| it.repeat(cmd!("GETRANGE", it.key, 16, 47), bulk(&it.value[16..48]))),
+    ("GETRANGE from the end", ALL, getrange_from_the_end),
     ("BITCOUNT", ALL, bitcount),
     ("APPEND of 16 bytes", ALL, append),
     ("RENAME", NOT_TWEMPROXY, rename),
@@ -100,6 +101,10 @@ fn evalsha(it: &Fixture, lua: &[u8], arguments: Command, reply: Vec<u8>) -> Rout
     // twemproxy has no SCRIPT LOAD.
     routine.setup.push(Exchange::new(cmd!("EVAL", lua, arguments), reply));
     routine
+}
+
+fn getrange_from_the_end(it: &Fixture) -> Routine {
+    it.repeat(cmd!("GETRANGE", it.key, "-32 -1"), bulk(&it.value[it.value.len() - 32..]))
 }
 
 fn bitcount(it: &Fixture) -> Routine {
