@@ -52,12 +52,14 @@ fn answers_and_counts_are_native_and_nothing_is_left_over() {
 
 #[test]
 fn its_record_is_the_one_that_a_script_gives() {
-    let stack = Stack::start();
     let record_of = |hauled: bool| {
-        warm_up(&stack.redis, &stack.morsel);
-        let mut client = stack.client();
-        client.run(if hauled { "PING" } else { "ACL SETUSER lone on nopass ~* +@all -exec; AUTH lone any" });
+        let stack = Stack::with(if hauled { "" } else { "--client-query-buffer-limit 2mb" }, |morsel| morsel);
+        if hauled {
+            warm_up(&stack.redis, &stack.morsel);
+        }
+        let (mut client, before) = (stack.client(), stack.redis.calls("set"));
         client.run("FLUSHALL; MULTI; SET k $huge");
+        assert_eq!(stack.redis.calls("set") == before, hauled);
         let (mut direct, shard) = (stack.direct(), stack.redis.keys("morsel:*}l:*").remove(0).1);
         let mut record = direct.call(cmd!("HVALS", shard)).items()[0].bytes().to_vec();
         let times = Vec::from_iter(record.drain(10..26));
