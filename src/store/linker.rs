@@ -80,7 +80,7 @@ impl Default for Linker {
                 source.extend([line, "\n"]);
             }
         }
-        let definitions: Vec<String> = sources.iter().map(|source| minify(source)).collect();
+        let definitions = with_numbers_inlined(&Vec::from_iter(sources.iter().map(|source| minify(source))));
         let mut by_name = HashMap::default();
         for (index, definition) in definitions.iter().enumerate() {
             let names = definition.trim_start_matches("function ").split(['(', '=']).next().unwrap_or_default();
@@ -171,6 +171,21 @@ impl Linker {
     }
 }
 
+/// A constant that is a whole number then takes none of the 200 names that a Lua function may have.
+fn with_numbers_inlined(definitions: &[String]) -> Vec<String> {
+    let is_constant = |&(name, value): &(&str, &str)| {
+        name.chars().all(|c| c.is_ascii_uppercase() || c == '_') && value.parse::<u64>().is_ok()
+    };
+    let numbers: HashMap<&str, &str> =
+        definitions.iter().filter_map(|it| it.split_once('=')).filter(is_constant).collect();
+    let inline = |definition: &String| {
+        // The first token is the name that it defines.
+        let number_for = |(at, token)| numbers.get(token).copied().filter(|_| at > 0).unwrap_or(token);
+        tokens(definition).enumerate().map(number_for).collect()
+    };
+    definitions.iter().map(inline).collect()
+}
+
 fn is_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
@@ -232,6 +247,15 @@ mod tests {
         let reachable: HashSet<usize> = linker.by_name.values().copied().collect();
         let mut hidden = linker.definitions.iter().enumerate().filter(|(index, _)| !reachable.contains(index));
         assert_eq!(hidden.next(), None);
+    }
+
+    #[test]
+    fn only_constant_numbers_are_inlined() {
+        let definitions = ["LIMIT=40", "count=0", "function f()return LIMIT+count,'LIMIT' end"].map(String::from);
+        assert_eq!(
+            with_numbers_inlined(&definitions),
+            ["LIMIT=40", "count=0", "function f()return 40+count,'LIMIT' end"]
+        );
     }
 
     #[test]
