@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Flight, Store};
+use super::{Entry, Flight, Store};
 use crate::format::{Manifest, uploading_record};
 use crate::resp::{self, frame};
 use crate::upstream::{Lane, Lanes, Loan};
@@ -36,14 +36,17 @@ impl Hauls {
         if let Some((verdict, _)) = self.verdict.get().filter(|(_, at)| at.elapsed() < VERDICT_TERM) {
             return verdict;
         }
-        let link = store.own(0).shared(Lane::Small);
+        let lanes = store.own(0);
+        let is_closed = frame::integer(&store.run(&lanes, Entry::Function("may_read_config"), &[]).await).is_none();
+        let link = lanes.shared(Lane::Small);
         let setting = async |name: &[u8]| {
             let reply = link.call(&[b"CONFIG", b"GET", name]).await;
             frame::elements(&reply).nth(1).and_then(frame::bulk).map(<[u8]>::to_vec)
         };
         let is_roomy = |limit: Vec<u8>| resp::integer(&limit) >= Some(2 * LONGEST as i64);
-        let verdict = setting(b"client-query-buffer-limit").await.is_none_or(is_roomy)
-            && setting(b"maxmemory-clients").await.is_none_or(|limit| limit == b"0");
+        let verdict = is_closed
+            || setting(b"client-query-buffer-limit").await.is_none_or(is_roomy)
+                && setting(b"maxmemory-clients").await.is_none_or(|limit| limit == b"0");
         self.verdict.set(Some((verdict, Instant::now())));
         verdict
     }

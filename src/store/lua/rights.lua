@@ -54,6 +54,12 @@ function require_ledger()
   end
 end
 
+-- Asking spares Redis's ACL log a refusal. Redis 6.2 cannot be asked, and has none of the limits that store/haul.rs reads.
+---@type fun(): boolean?
+function may_read_config()
+  return redis.acl_check_cmd and redis.acl_check_cmd('config', 'get', '')
+end
+
 -- The commands that chunking needs and this user may not run; `keys` stands for morsel's keys.
 -- Redis 6.2 cannot be asked about commands.
 ---@type fun(): string[]
