@@ -6,9 +6,10 @@
 use bytes::Bytes;
 
 use super::Store;
+use super::peek::{write_getrange, write_peek};
 use crate::command::Args;
-use crate::format::{MANIFEST_LEN, Manifest};
-use crate::resp::{Wire, frame};
+use crate::format::Manifest;
+use crate::resp::frame;
 use crate::upstream::{Lane, Lanes};
 
 /// `view_range` in `lua/ranges.lua` has the same.
@@ -29,7 +30,7 @@ impl Store {
         let link = lanes.shared(Lane::Small);
         let replies = link.request(2 * guesses.len(), |wire| {
             for Guess { key, hint, first, last } in &guesses {
-                write_getrange(wire, key, 0, MANIFEST_LEN);
+                write_peek(wire, key);
                 let mut keys = self.namespace.chunks(hint.tag, hint.id);
                 write_getrange(wire, keys.at(first / hint.stride), first % hint.stride, last % hint.stride);
             }
@@ -60,11 +61,4 @@ impl Guess<'_> {
         let is_right = found.id == self.hint.id && frame::bulk(part)?.len() == length;
         is_right.then(|| part.clone())
     }
-}
-
-fn write_getrange(wire: &mut Wire, key: &[u8], first: usize, last: usize) {
-    wire.put(b"*4\r\n$8\r\nGETRANGE\r\n");
-    wire.bulk(key);
-    wire.number(first);
-    wire.number(last);
 }

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::peek::write_peek;
 use super::{Download, Entry, Miss, Snapshot, Store};
-use crate::format::{MANIFEST_LEN, Manifest, slot_of};
+use crate::format::{Manifest, slot_of};
 use crate::resp::{Wire, frame};
 use crate::upstream::{Lanes, Loan};
 
@@ -51,7 +52,7 @@ impl Store {
         let (link, encoded) = (&*loan, manifest.encode(&self.namespace));
         let call = async |args: &[&[u8]]| frame::checked(link.call(args).await).map_err(Miss::Refused);
         call(&[b"WATCH", key]).await?;
-        let head = link.call(&[b"GETRANGE", key, b"0", MANIFEST_LEN.to_string().as_bytes()]).await;
+        let head = link.request(1, |wire| write_peek(wire, key)).next().await;
         if frame::bulk(&head) != Some(&encoded) {
             return Ok(false);
         }

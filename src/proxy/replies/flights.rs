@@ -58,8 +58,7 @@ impl Replies<'_> {
         } else {
             frame::elements(outcome).last().map(|reply| outcome.slice_ref(reply))
         };
-        let mut all = replies.iter().map(|reply| &reply[..]).chain(frame::elements(outcome));
-        let error = || all.find(|reply| frame::is_error(reply)).map(Bytes::copy_from_slice);
+        let error = || replies.iter().find_map(|reply| frame::checked_all(reply.clone()).err());
         ending.filter(|it| it.starts_with(b"*2\r\n")).or_else(error).ok_or(Closed)
     }
 }

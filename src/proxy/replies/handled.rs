@@ -62,9 +62,12 @@ impl Replies<'_> {
         let _lease = taken.map(|manifest| store.adopt_lease(&session.lanes(), manifest));
         let joined = match call.command.treatment {
             _ if self.muted => Ok(()),
+            Treatment::Aware("view_range") if let Some(bytes) = self.short_range(&call.args[1], &reply) => {
+                self.emit(bytes);
+                Ok(())
+            }
             Treatment::Aware("view_range") if let Some(snapshot) = self.range_in(&reply) => {
-                let bytes = self.short_range(&call.args[1], &reply).map(Part::Bytes);
-                self.deliver(vec![bytes.unwrap_or_else(|| Part::Value(call.args[1].clone(), snapshot))]).await
+                self.deliver(vec![Part::Value(call.args[1].clone(), snapshot)]).await
             }
             _ if may_hold_manifest(&reply) && plan::gives_values(call.command, &call.args) => {
                 self.join(reply, &call.args).await

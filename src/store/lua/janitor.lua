@@ -349,7 +349,7 @@ HUNT_OVERDRAFT = 400
 function hunt_shard(shard)
   local fields, recorded, found = call('hgetall', base .. 'l:' .. shard), {}, 0
   -- A shard of many long values is too much for one script, so each look starts elsewhere.
-  local start = 2 * tonumber(random_digits():sub(1, 7), 16)
+  local start = 2 * random_number()
   for step = 0, #fields - 1, 2 do
     local at = (start + step) % #fields + 1
     local record = unpack_record(fields[at], fields[at + 1])

@@ -82,7 +82,7 @@ function on_randomkey(a)
     end
   end
   -- Nearly all keys are chunks. A scan from a random place goes on to the end, and then once from the start.
-  local dice = tonumber(random_digits():sub(1, 7), 16)
+  local dice = random_number()
   for _, cursor in ipairs({ tostring(dice), '0' }) do
     local pages = 0
     repeat

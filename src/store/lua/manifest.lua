@@ -77,6 +77,12 @@ function random_digits()
   return seed
 end
 
+-- Below 2 ^ 28.
+---@type fun(): integer
+function random_number()
+  return tonumber(random_digits():sub(1, 7), 16)
+end
+
 ids_made, current_shard = 0, ''
 
 -- Neighbours share a shard of the ledger, as in store/ids.rs.

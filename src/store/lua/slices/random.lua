@@ -7,7 +7,7 @@ random_state = nil
 -- From 0 to `bound` - 1.
 ---@type fun(bound: integer): integer
 function random_below(bound)
-  random_state = (random_state or tonumber(random_digits():sub(1, 7), 16) + 1) * 48271 % 2147483647
+  random_state = (random_state or random_number() + 1) * 48271 % 2147483647
   return math.floor(random_state / 2147483647 * bound)
 end
 
